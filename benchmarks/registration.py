@@ -12,10 +12,8 @@ import numpy as np
 from variations import cut_below, random_turn, rescanned
 
 import hndf_med
-from hndf_med.analysis.reference import reference_surface
 from hndf_med.geometry.spaces import apply_affine
 from hndf_med.io.cases import Case, find_cases
-from hndf_med.io.meshes import write_mesh
 from hndf_med.io.tables import read_table
 from hndf_med.jobs.batch import one_thread_each
 from hndf_med.registration.register import register_shape
@@ -23,27 +21,12 @@ from hndf_med.shapes.load import load_shape
 from hndf_med.threads import parallel_map
 
 
-def score(args: argparse.Namespace, name: str, meshes: Path, **options: object) -> None:
-    folder = hndf_med.evaluate(
-        meshes, masks=args.masks, label=args.label, out=args.out / f"{name}_scores", **options
-    ).folder
-    print(name, ", ".join(f"{row['measure']} {row['value']}" for row in read_table(folder / "cohort.csv")))
-
-
 def masks(args: argparse.Namespace, cases: list[Case]) -> None:
     result = hndf_med.register(args.masks, model=args.model, label=args.label, out=args.out / "masks")
     print("flagged", sum(case.status != "ok" for case in result.cases), "of", len(cases))
-    score(args, "masks", result.folder, landmarks=args.landmarks)
-
-
-def paper(args: argparse.Namespace, cases: list[Case]) -> None:
-    """The paper both fits and scores against heavily smoothed surfaces."""
-    for case in cases:
-        surface = reference_surface(load_shape(case, labels=args.label, fill_tunnels=False), paper=True)
-        write_mesh(args.out / "smoothed" / f"{case.name}.vtp", surface)
-    folder = hndf_med.register(args.out / "smoothed", model=args.model, implicit=True, out=args.out / "paper").folder
-    score(args, "paper", folder, paper=True)
-    score(args, "implicit", folder / "implicit", paper=True)
+    options = {"masks": args.masks, "label": args.label, "landmarks": args.landmarks}
+    scores = hndf_med.evaluate(result.folder, out=args.out / "scores", **options).folder
+    print(", ".join(f"{row['measure']} {row['value']}" for row in read_table(scores / "cohort.csv")))
 
 
 def steadiness(args: argparse.Namespace, cases: list[Case]) -> None:
@@ -75,7 +58,7 @@ def completion(args: argparse.Namespace, cases: list[Case]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (masks, paper, steadiness, completion)}
+    parts = {part.__name__: part for part in (masks, steadiness, completion)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("masks", type=Path)
     parser.add_argument("--model", required=True)

@@ -1,5 +1,6 @@
-"""The same mask as another scan might have shown it: turned, in thicker slices, or cut off."""
+"""The same mask as another scan might have shown it: turned, in thicker slices, cut off, or smoothed."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,12 +8,15 @@ import numpy as np
 from scipy.ndimage import affine_transform
 from scipy.spatial.transform import Rotation
 
+from hndf_med.analysis.reference import reference_surface
 from hndf_med.geometry.spaces import Affine, affine_from, apply_affine
 from hndf_med.geometry.volume import Volume
-from hndf_med.io.cases import find_cases
+from hndf_med.io.cases import Case, find_cases
 from hndf_med.io.masks import write_volume
+from hndf_med.io.meshes import write_mesh
 from hndf_med.shapes.load import load_shape
 from hndf_med.shapes.shape import Shape
+from hndf_med.threads import parallel_map
 
 
 def random_turn(degrees: float, rng: np.random.Generator) -> Affine:
@@ -42,6 +46,16 @@ def cut_below(shape: Shape, share: float) -> Shape:
     first = 1 + round(share * (mask.voxels.shape[2] - 2))
     voxels = np.pad(mask.voxels[:, :, first:], ((5, 5), (5, 5), (0, 5)))
     return _through_a_file(Volume(voxels, mask.affine @ affine_from(np.eye(3), np.array([-5, -5, first]))))
+
+
+def write_smoothed(masks: Path, labels: Sequence[str], out: Path) -> None:
+    """The paper both fits and scores against heavily smoothed surfaces. Those that `out` lacks are written."""
+
+    def write(case: Case) -> None:
+        if not (file := out / f"{case.name}.vtp").exists():
+            write_mesh(file, reference_surface(load_shape(case, labels=labels, fill_tunnels=False), paper=True))
+
+    list(parallel_map(write, find_cases([masks], labels=labels)))
 
 
 def _through_a_file(mask: Volume) -> Shape:

@@ -13,7 +13,8 @@ class Stage:
     """One leg of the flow, with its own triplanes and decoder.
 
     Attributes:
-        decoder: The paper's MLP, or the one for detail; see `flow.decoder`.
+        decoder: Over triplanes, the paper's MLP or the one for detail (`flow.decoder`). Or an MLP over voxels, or
+            over one vector (`flow.gridded`), for which no generator can be trained.
         texel: The side of a texel, in edges.
         upsampling: Planes are read as splines at this many times their resolution, so that they leave no creases.
         margin: How far the planes reach beyond the template, in model space.
@@ -21,7 +22,7 @@ class Stage:
         smoothing: Planes are optimised in steps that are smooth over this many texels.
     """
 
-    decoder: Literal["mlp", "facing"]
+    decoder: Literal["mlp", "facing", "voxel", "vector"]
     texel: float
     upsampling: int = 1
     margin: float

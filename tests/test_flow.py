@@ -3,7 +3,6 @@ import pytest
 import torch
 from scipy.linalg import expm
 
-from hndf_med.flow.decoder import FacingDecoder, MlpDecoder
 from hndf_med.flow.flow import Flow, linearise
 from hndf_med.flow.ode import TO_PATIENT, TO_TEMPLATE, solve_fused, solve_plain
 from hndf_med.flow.planes import Layout
@@ -11,6 +10,7 @@ from hndf_med.settings import Stage
 
 HALF_EXTENT, EDGE = np.array([1.0, 0.7, 0.5]), 0.05
 SOLVERS = pytest.mark.parametrize("solve", [solve_plain, solve_fused])
+KINDS = pytest.mark.parametrize("kind", ["mlp", "facing", "voxel", "vector"])
 GRADIENT = np.array([[0.2, -0.5, 0.1], [0.4, -0.1, 0.3], [-0.2, 0.1, 0.15]])
 
 
@@ -35,7 +35,7 @@ def points(count, reach=0.4):
 
 def linear_field(kind):
     """A decoder and planes whose velocity is GRADIENT @ p. Plane xy carries the terms in x and y, and xz that in z."""
-    decoder = (MlpDecoder if kind == "mlp" else FacingDecoder)(stage(kind), HALF_EXTENT, EDGE).requires_grad_(False)
+    decoder = Flow([stage(kind)], HALF_EXTENT, EDGE).decoders[0].requires_grad_(False)
     if kind == "mlp":
         decoder.first[:], decoder.output[:] = torch.eye(4, 16), torch.eye(3, 8)
         decoder.bias[:] = 1 / 3  # the three planes' biases add up to one, which opens the gates half
@@ -60,6 +60,17 @@ def test_a_linear_field_flows_as_its_matrix_exponential(solve, kind, time):
 
 
 @SOLVERS
+def test_a_linear_field_of_voxels_flows_as_its_matrix_exponential(solve):
+    decoder = Flow([stage("voxel")], HALF_EXTENT, EDGE).decoders[0].requires_grad_(False)
+    decoder.first[:], decoder.output[:], decoder.bias[:] = torch.eye(4, 16), torch.eye(3, 8), 1  # gates half open
+    nodes = np.indices(decoder.layout.nodes).T * decoder.layout.texel - decoder.layout.half_box
+    voxels = decoder.zero_planes()
+    voxels[:3] = torch.tensor((2 * nodes @ GRADIENT.T).T)
+    end = solve(decoder, voxels, points(50), 1.0, 32)
+    assert end.numpy() == pytest.approx(points(50).numpy() @ expm(GRADIENT).T, abs=1e-4)
+
+
+@SOLVERS
 def test_halving_the_step_quarters_the_error(solve):
     start = points(50)
     exact = start.numpy() @ expm(GRADIENT).T
@@ -67,7 +78,7 @@ def test_halving_the_step_quarters_the_error(solve):
     assert coarse / fine == pytest.approx(4, rel=0.1)
 
 
-@pytest.mark.parametrize("kind", ["mlp", "facing"])
+@KINDS
 @pytest.mark.parametrize("upsampling", [1, 2])
 @pytest.mark.parametrize("count", [1, 300, 15_000])  # the largest is shared among threads
 def test_the_kernels_give_the_references_values_and_gradients(kind, upsampling, count):
@@ -81,7 +92,7 @@ def test_the_kernels_give_the_references_values_and_gradients(kind, upsampling, 
         assert (plain - fused).abs().mean() <= 1e-3 * plain.abs().mean()  # rounding can cross a texel's border
 
 
-@pytest.mark.parametrize("kind", ["mlp", "facing"])
+@KINDS
 def test_planes_of_zeros_move_nothing(kind):
     decoder, planes = random_decoder(kind)
     assert torch.equal(solve_fused(decoder, 0 * planes, points(20), 1.0, 2), points(20))

@@ -9,13 +9,20 @@ import torch
 from torch import Tensor, nn
 
 from hndf_med.flow.decoder import Decoder, FacingDecoder, MlpDecoder
+from hndf_med.flow.gridded import VectorDecoder, VoxelDecoder
 from hndf_med.flow.ode import TO_PATIENT, TO_TEMPLATE, solve
+from hndf_med.flow.planes import Layout
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.settings import Stage
 
 Code: TypeAlias = Sequence[Tensor]  # one shape's packed triplanes for each stage, coarsest first
 
-_DECODERS: Mapping[str, Callable[[Stage, Array, float], Decoder]] = {"mlp": MlpDecoder, "facing": FacingDecoder}
+_DECODERS: Mapping[str, Callable[[Stage, Layout], Decoder]] = {
+    "mlp": MlpDecoder,
+    "facing": FacingDecoder,
+    "voxel": VoxelDecoder,
+    "vector": VectorDecoder,
+}
 
 
 class Flow(nn.Module):
@@ -28,14 +35,21 @@ class Flow(nn.Module):
     def __init__(self, stages: Sequence[Stage], half_extent: Sequence[float], edge: float) -> None:
         super().__init__()
         self.half_extent, self.edge = list(half_extent), edge
-        self.decoders = [_DECODERS[stage.decoder](stage, np.array(half_extent), edge) for stage in stages]
+        self.decoders = [
+            _DECODERS[stage.decoder](stage, Layout.covering(np.add(half_extent, stage.margin), stage.texel * edge))
+            for stage in stages
+        ]
         self.stages = nn.ModuleList(self.decoders)
+
+    @property
+    def device(self) -> torch.device:
+        return self.decoders[0].basis.damping.device
 
     def zero_code(self) -> list[Tensor]:
         return [decoder.zero_planes() for decoder in self.decoders]
 
     def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(np.ascontiguousarray(array, np.float32)).to(self.decoders[0].rows.device)
+        return torch.from_numpy(np.ascontiguousarray(array, np.float32)).to(self.device)
 
     def to_template(self, code: Code, points: Tensor, steps: Sequence[int] = ()) -> Tensor:
         """Eq. 1, through as many stages as `code` has. Without `steps`, each takes the few that it is fitted with."""

@@ -5,13 +5,13 @@ One midpoint step is m = x + h/2 v(x), x' = x + h v(m). With J the Jacobian of v
     dm = h J(m)^T dx',    dx = dx' + dm + h/2 J(x)^T dm.
 
 Each decoder supplies end = start + h v(probe), and the adjoint of that. Its `velocity` in `decoder` is the plain
-version. The weights' rank tells the decoders apart, and Numba drops the other branch when it compiles.
+version. The weights' rank tells the decoders apart, and Numba drops the other branches when it compiles.
 """
 
 import numpy as np
 from numba import njit
 
-from hndf_med.flow.lookup import Frame, Plane, cells, corners, inline, lookup, splat, trilinear
+from hndf_med.flow.lookup import Frame, Plane, cells, corners, inline, lookup, splat, trilinear, trilinear_splat
 from hndf_med.geometry.spaces import Array
 from hndf_med.lanes import LANES, halves, lane, larger, load, positive, store, total
 
@@ -107,12 +107,36 @@ def _pull_facing(table: Array, normals: Array, frame: Frame, probe: Array, d_end
             d_probe[n, axis] = total(d_both * (along[axis] + turning)) * place[axis][2]
 
 
+@_kernel
+def _advance_gridded(grid: Array, frame: Frame, start: Array, probe: Array, step: float, end: Array) -> None:
+    for n in range(len(start)):
+        velocity = trilinear(grid, frame, cells(frame, probe, n))[0]
+        for axis in range(3):
+            end[n, axis] = start[n, axis] + step * lane(velocity, axis)
+
+
+@_kernel
+def _pull_gridded(grid: Array, frame: Frame, probe: Array, d_end: Array, step: float, d: Array) -> None:
+    d_probe, d_grid, _ = d
+    d_velocity = np.zeros(LANES, np.float32)
+    for n in range(len(probe)):
+        place = cells(frame, probe, n)
+        velocity = trilinear(grid, frame, place)
+        for axis in range(3):
+            d_velocity[axis] = step * d_end[n, axis]
+        trilinear_splat(d_grid, frame, place, load(d_velocity, 0))
+        for axis in range(3):
+            d_probe[n, axis] = total(load(d_velocity, 0) * velocity[1 + axis]) * place[axis][2]
+
+
 @inline
 def _advance(table: Array, weights: Array, frame: Frame, start: Array, probe: Array, step: float, end: Array) -> None:
     if weights.ndim == 2:
         _advance_mlp(table, weights, frame, start, probe, np.float32(step), end)
-    else:
+    elif weights.ndim == 4:
         _advance_facing(table, weights, frame, start, probe, np.float32(step), end)
+    else:
+        _advance_gridded(table, frame, start, probe, np.float32(step), end)
 
 
 @inline
@@ -120,8 +144,10 @@ def _pull(table: Array, weights: Array, frame: Frame, probe: Array, d_end: Array
     """Sets the probe's gradient d[0], and adds to those of the table and the output layer."""
     if weights.ndim == 2:
         _pull_mlp(table, weights, frame, probe, d_end, np.float32(step), d)
-    else:
+    elif weights.ndim == 4:
         _pull_facing(table, weights, frame, probe, d_end, np.float32(step), d)
+    else:
+        _pull_gridded(table, frame, probe, d_end, np.float32(step), d)
 
 
 @_kernel

@@ -86,19 +86,35 @@ def splat(table: Array, plane: Plane, offset: int, amount: Array) -> None:
 
 
 @inline
-def _rescaled(cell: Cell, cells: float, top: float) -> Cell:
+def _rescaled(cell: Cell, cells: float, nodes: int) -> Cell:
+    top = np.float32(nodes - 1)
     index, fraction = _split((np.float32(cell[0]) + cell[1]) * (top / cells), top)
     return index, fraction, top / cells
 
 
 @inline
+def _slices(grid: Array, frame: Frame, place: Place) -> tuple[Place, Plane, int]:
+    """The place in a grid (x, y, z, lanes) over the planes' box, in its slice below, and the stride to the next."""
+    (slices, rows, columns, _), (along_x, along_y, along_z) = grid.shape, frame.cells
+    x, y = _rescaled(place[0], along_x, slices), _rescaled(place[1], along_y, rows)
+    z = _rescaled(place[2], along_z, columns)
+    plane = ((x[0] * rows + y[0]) * columns + z[0]) * LANES, columns * LANES, LANES, y[1], z[1]
+    return (x, y, z), plane, rows * columns * LANES
+
+
+@inline
 def trilinear(grid: Array, frame: Frame, place: Place) -> tuple[Array, Array, Array, Array]:
-    """Interpolation in a cube of lanes over the planes' box, with its derivatives per texel of the planes."""
-    size, top = grid.shape[0], np.float32(grid.shape[0] - 1)
-    x, y = _rescaled(place[0], frame.cells[0], top), _rescaled(place[1], frame.cells[1], top)
-    z = _rescaled(place[2], frame.cells[2], top)
-    plane = ((x[0] * size + y[0]) * size + z[0]) * LANES, size * LANES, LANES, y[1], z[1]
-    near, far = lookup(grid, plane, 0), lookup(grid, plane, size * size * LANES)
+    """Interpolation in such a grid, with its derivatives per texel of the planes."""
+    (x, y, z), plane, stride = _slices(grid, frame, place)
+    near, far = lookup(grid, plane, 0), lookup(grid, plane, stride)
     by_x = far[0] - near[0]
     by_y, by_z = near[1] + (far[1] - near[1]) * x[1], near[2] + (far[2] - near[2]) * x[1]
     return near[0] + by_x * x[1], by_x * x[2], by_y * y[2], by_z * z[2]
+
+
+@inline
+def trilinear_splat(grid: Array, frame: Frame, place: Place, amount: Array) -> None:
+    """The adjoint of `trilinear`'s value."""
+    (x, _, _), plane, stride = _slices(grid, frame, place)
+    splat(grid, plane, 0, amount - amount * x[1])
+    splat(grid, plane, stride, amount * x[1])

@@ -7,6 +7,7 @@
 Texels are square, so a long organ gets long planes, and a 2D network sees each plane undistorted.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +41,11 @@ class Layout:
     def shape(self) -> tuple[int, int]:
         x, y, z = self.cells
         return x + self.gap + z + 1, y + self.gap + z + 1
+
+    @property
+    def nodes(self) -> tuple[int, ...]:
+        """The corners of the cells along x, y and z."""
+        return tuple(count + 1 for count in self.cells)
 
     @property
     def half_box(self) -> Array:
@@ -76,6 +82,13 @@ def cosine_matrix(size: int) -> Tensor:
     return waves / waves.norm(dim=0)
 
 
+def along_axes(matrices: Sequence[Tensor], image: Tensor) -> Tensor:
+    """Apply one matrix along each of the image's last axes."""
+    for axis, matrix in enumerate(matrices[:-1], image.ndim - len(matrices)):
+        image = (matrix @ image.flatten(axis + 1)).unflatten(-1, image.shape[axis + 1 :])
+    return image @ matrices[-1].T
+
+
 class SmoothBasis(torch.nn.Module):
     """Coordinates in which a step of gradient descent changes an image smoothly, over about `texels`.
 
@@ -83,13 +96,16 @@ class SmoothBasis(torch.nn.Module):
     follows its neighbours, and broad changes come before narrow ones.
     """
 
-    def __init__(self, shape: tuple[int, int], texels: float) -> None:
+    def __init__(self, shape: Sequence[int], texels: float) -> None:
         super().__init__()
-        rows, columns = ((torch.pi * torch.arange(size) / size * texels) ** 2 for size in shape)
-        damping = 1 / (1 + rows[:, None] + columns)
-        self.texels = texels
-        self.damping = torch.nn.Buffer(damping / damping.square().mean().sqrt(), persistent=False)
-        self.rows, self.columns = (torch.nn.Buffer(cosine_matrix(size), persistent=False) for size in shape)
+        stiffness = torch.ones(())
+        for axis, size in enumerate(shape):
+            stiffness = stiffness[..., None] + (torch.pi * torch.arange(size) / size * texels) ** 2
+            self.register_buffer(f"waves_{axis}", cosine_matrix(size), persistent=False)
+        self.smooths = bool(texels and shape)
+        self.damping = torch.nn.Buffer(1 / stiffness / (1 / stiffness).square().mean().sqrt(), persistent=False)
 
     def forward(self, weights: Tensor) -> Tensor:
-        return self.rows @ (weights * self.damping) @ self.columns.T if self.texels else weights
+        if not self.smooths:
+            return weights
+        return along_axes([getattr(self, f"waves_{axis}") for axis in range(self.damping.ndim)], weights * self.damping)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from hndf_med.errors import InputError
+from hndf_med.flow.decoder import in_box
 from hndf_med.geometry.distance import signed_distance
 from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine
 from hndf_med.geometry.surface import Surface
@@ -33,8 +33,7 @@ class ImplicitTemplate:
         return self.on_grid(points) + (points.abs() - self.half_box).relu().sum(-1)
 
     def on_grid(self, points: Tensor) -> Tensor:
-        grid, coordinates = self.distances[None, None], (points / self.half_box).flip(-1)[None, None, None]
-        return functional.grid_sample(grid, coordinates, padding_mode="border", align_corners=True).flatten()
+        return in_box(self.distances[None], points / self.half_box)[:, 0]
 
     @property
     def affine(self) -> Affine:

@@ -133,16 +133,21 @@ def bending(displacements: Points, edges: Array, weight: float, gradient: Points
     return weight * float(np.vdot(bend, bend))
 
 
-@_kernel
 def steepening(planes: Array, limit: float, weight: float, gradient: Array) -> float:
     """`weight` times the squared excess over `limit` of each difference between neighbouring texels.
 
     The mesh cannot feel how space is squeezed beside it, and this keeps that within what a solver can undo.
     """
+    strides = np.array(gradient.strides[:0:-1], int) // gradient.itemsize
+    return _steepening(planes.reshape(len(planes), -1), strides, limit, weight, gradient.reshape(len(planes), -1))
+
+
+@_kernel
+def _steepening(channels: Array, strides: Array, limit: float, weight: float, gradient: Array) -> float:
     energy, most = np.float32(0), np.float32(limit)
-    for channel in range(len(planes)):
-        values, d_values = planes[channel].reshape(-1), gradient[channel].reshape(-1)
-        for stride in (1, planes.shape[2]):  # a row's end meets the next one's start, where both are margin
+    for channel in range(len(channels)):
+        values, d_values = channels[channel], gradient[channel]
+        for stride in strides:  # a row's end meets the next one's start, where both are margin
             steps = values[stride:] - values[:-stride]
             for n in range(len(steps)):
                 steps[n] -= min(max(steps[n], -most), most)

@@ -28,7 +28,7 @@ def feature_norm(planes: Tensor) -> Tensor:
 
 def total_variation(planes: Tensor) -> Tensor:
     """The TV term of eq. 8."""
-    return planes.diff(dim=-1).abs().mean() + planes.diff(dim=-2).abs().mean()
+    return sum((planes.diff(dim=axis).abs().mean() for axis in range(1, planes.ndim)), planes.new_zeros(()))
 
 
 def regularisation(code: Code, points: Tensor, moved: Tensor, weights: Regularisation) -> Tensor:

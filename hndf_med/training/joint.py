@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hndf_med.flow.planes import spline_matrix
+from hndf_med.flow.planes import along_axes, spline_matrix
 from hndf_med.model.model import Model
 from hndf_med.registration import losses
 from hndf_med.registration.hybrid import posed_samples
@@ -53,11 +53,7 @@ def train_jointly(
     ]
     optimiser = torch.optim.Adam(groups, settings.learning_rate, fused=True)
     run.minimise("joint", optimiser, loss_of, steps=settings.epochs * len(patients) // _BATCH, slots=_BATCH)
-    spline, learned = (
-        spline_matrix(_CORRECTION_RESOLUTION, len(model.implicit.distances)),
-        correction.distances.detach(),
-    )
-    for _ in range(3):
-        learned = torch.tensordot(learned, spline, dims=([0], [1]))
+    spline = spline_matrix(_CORRECTION_RESOLUTION, len(model.implicit.distances)).to(flow.device)
+    learned = along_axes([spline] * 3, correction.distances.detach())
     implicit = replace(model.implicit, distances=model.implicit.distances + learned)
     return model_from(model.organ, flow.requires_grad_(False), implicit, model.to_mm, len(model.template.vertices))
