@@ -20,9 +20,8 @@ from hndf_med.geometry.spaces import Array, apply_affine
 from hndf_med.io.cases import find_cases
 from hndf_med.io.masks import read_volume
 from hndf_med.jobs.atlas import atlas
-from hndf_med.jobs.batch import one_thread_each
 from hndf_med.registration.folder import RegisteredFolder
-from hndf_med.threads import parallel_map
+from hndf_med.threads import one_thread_each, parallel_map
 
 VOXELS = 200_000  # of each organ, drawn at random, which gives a Dice to about 0.002
 

@@ -25,10 +25,9 @@ from hndf_med.generation.latent import Latent
 from hndf_med.geometry.spaces import affine_from
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.meshes import write_mesh
-from hndf_med.jobs.batch import one_thread_each
 from hndf_med.model.warp import Warp
 from hndf_med.registration.untangle import untangle
-from hndf_med.threads import parallel_map
+from hndf_med.threads import one_thread_each, parallel_map
 
 
 def mixture(rng: np.random.Generator, count: int) -> np.ndarray:

@@ -42,7 +42,7 @@ RECIPE = Method("recipe", _STAGE, _FIT)
 LOCAL = Method("local", _STAGE, replace(_FIT, hybrid=replace(_FIT.hybrid, grid=False)))
 WITH_MESH = Method("with_mesh", _STAGE, replace(_FIT, levels=FitSettings().levels[-1:]))
 # Voxels of this size give a shape about as many features as its triplanes have.
-VOXEL = Method("voxel", replace(_STAGE, decoder="voxel", texel=3, smoothing=1.6), _FIT)
+VOXEL = Method("voxel", replace(_STAGE, decoder="voxel", texel=3, smoothing=4.8), _FIT)
 VECTOR = Method("vector", replace(_STAGE, decoder="vector", texel=5), _FIT)
 
 
@@ -103,7 +103,11 @@ TABLES = {
     "5": Table(
         "Reconstruction by kind of features",
         _UNSEEN,
-        {"vector": "0.512 0.476 0.917 0.873", "triplane": "0.082 0.116 0.961 0.885", "voxel": "0.146 0.112 0.957 0.885"},
+        {
+            "vector": "0.512 0.476 0.917 0.873",
+            "triplane": "0.082 0.116 0.961 0.885",
+            "voxel": "0.146 0.112 0.957 0.885",
+        },
         {"Here, vector": VECTOR, "Here, triplane": RECIPE, "Here, voxel": VOXEL},
     ),
 }

@@ -15,10 +15,9 @@ import hndf_med
 from hndf_med.geometry.spaces import apply_affine
 from hndf_med.io.cases import Case, find_cases
 from hndf_med.io.tables import read_table
-from hndf_med.jobs.batch import one_thread_each
 from hndf_med.registration.register import register_shape
 from hndf_med.shapes.load import load_shape
-from hndf_med.threads import parallel_map
+from hndf_med.threads import one_thread_each, parallel_map
 
 
 def masks(args: argparse.Namespace, cases: list[Case]) -> None:

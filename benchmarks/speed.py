@@ -8,13 +8,12 @@ and already posed, and only its own call is timed. Our time includes start-up, r
 
 import argparse
 import subprocess
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
+from timing import Call, cost
 
 import hndf_med
 from hndf_med.geometry.spaces import affine_from
@@ -30,12 +29,6 @@ ants.registration(template, patient, "SyNOnly", initial_transform="identity", sy
                   reg_iterations=(100, 100, 70, 20), outprefix=sys.argv[1])
 print(time.perf_counter() - began)
 """
-
-
-def seconds(*arguments: object) -> float:
-    began = time.perf_counter()
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-    return time.perf_counter() - began
 
 
 def syn_seconds(python: str, folder: hndf_med.RegisteredFolder, case: str, scratch: Path) -> float:
@@ -58,16 +51,16 @@ def main() -> None:
     parser.add_argument("--ants")
     args = parser.parse_args()
     cases = find_cases([args.masks], labels=args.label)
-    options = ["--model", args.model, *(["--label", *args.label] if args.label else [])]
+    options = {"model": args.model} | ({"label": args.label} if args.label else {})
     with TemporaryDirectory() as name:
         scratch = Path(name)
 
         def register(inputs: Path, out: str) -> float:
-            return seconds("-m", "hndf_med", "register", inputs, "--out", scratch / out, *options)
+            return cost(Call("register", inputs, options).command(scratch / out))[0]
 
         register(cases[0].path, "compile")
         one = np.median([register(case.path, f"one{k}") for k, case in enumerate(cases[:5])])
-        monai = np.median([seconds("-c", "import monai") for _ in range(3)])
+        monai = np.median([cost(["-c", "import monai"])[0] for _ in range(3)])
         each = np.median([register(args.masks, f"all{k}") for k in range(3)]) / len(cases)
         print(f"one mask {one:.2f} s, {one / monai:.2f} times importing MONAI; {len(cases)} masks, {each:.3f} s each")
         if args.ants:

@@ -5,8 +5,6 @@ from .io.meshes import read_mesh as read_mesh
 from .io.meshes import write_mesh as write_mesh
 from .jobs.analyze import analyze as analyze
 from .jobs.atlas import atlas as atlas
-from .jobs.batch import BatchResult as BatchResult
-from .jobs.batch import CaseResult as CaseResult
 from .jobs.demo import demo as demo
 from .jobs.evaluate import evaluate as evaluate
 from .jobs.evaluate_generated import evaluate_generated as evaluate_generated
@@ -14,6 +12,8 @@ from .jobs.generate import generate as generate
 from .jobs.manifest import manifest as manifest
 from .jobs.preprocess import preprocess as preprocess
 from .jobs.register import register as register
+from .jobs.results import BatchResult as BatchResult
+from .jobs.results import CaseResult as CaseResult
 from .jobs.score import score as score
 from .jobs.synthesize import synthesize as synthesize
 from .jobs.template import template as template

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hndf_med.errors import InputError
+from hndf_med.errors import InputError, UsageError
+from hndf_med.jobs.results import BatchResult
 from hndf_med.ranks import rank
 
 
@@ -21,6 +22,9 @@ def speaking() -> Iterator[None]:
     logger.propagate = False
     try:
         yield
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
     except InputError as error:
         raise SystemExit(f"error: {' '.join(str(error).split())}") from None
     except OSError as error:
@@ -38,8 +42,6 @@ def speaking() -> Iterator[None]:
 
 def announce(result: Any) -> int:
     """Say what a job made, and return the exit status. Under torchrun, rank 0 answers for all."""
-    from hndf_med.jobs.batch import BatchResult
-
     if rank() != 0:
         return 0
     if not isinstance(result, BatchResult):

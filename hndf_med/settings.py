@@ -5,11 +5,45 @@ has radius one. An *edge* is the side of a square that has a 5,000th of the temp
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from math import inf
+from typing import ClassVar, Literal
+
+from hndf_med.errors import UsageError
+
+Side = Literal["left", "right"]
+Flip = Literal["left-right", "front-back", "up-down"]
+
+
+class _Checked:
+    """No number may be negative, and those that are `_needed` may not be zero, nor such a tuple empty."""
+
+    _needed: ClassVar[str] = ""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            needed, values = name in self._needed.split(), value if isinstance(value, tuple | list) else (value,)
+            negative = any(isinstance(each, int | float) and not 0 <= each < inf for each in values)
+            if negative or (needed and not (values and all(values))):
+                raise UsageError(f"{name} is {value}, and must be {'above zero' if needed else 'zero or more'}.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stage:
+class SampleSettings:
+    """How the signed distance is sampled.
+
+    Attributes:
+        near: The number of points near the surface.
+        grid: The number of regular points along each axis.
+        seed: Seeds the points near the surface.
+    """
+
+    near: int = 20_000
+    grid: int = 32
+    seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage(_Checked):
     """One leg of the flow, with its own triplanes and decoder.
 
     Attributes:
@@ -22,6 +56,8 @@ class Stage:
         smoothing: Planes are optimised in steps that are smooth over this many texels.
     """
 
+    _needed = "texel upsampling steps"
+
     decoder: Literal["mlp", "facing", "voxel", "vector"]
     texel: float
     upsampling: int = 1
@@ -31,13 +67,15 @@ class Stage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Architecture:
+class Architecture(_Checked):
     """What a model is made of.
 
     Attributes:
         stages: The flow, coarsest first. The paper has a single stage.
         vertices: The size of the template's mesh.
     """
+
+    _needed = "stages"
 
     stages: tuple[Stage, ...] = (
         Stage(decoder="mlp", texel=6, upsampling=2, margin=0.35, steps=3, smoothing=1.5),
@@ -48,7 +86,7 @@ class Architecture:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Level:
+class Level(_Checked):
     """One pass of mesh supervision, which optimises one stage's planes. Lengths are in edges.
 
     Attributes:
@@ -64,6 +102,8 @@ class Level:
         coarse: Use the 1,000-vertex scaffold in place of the template's mesh.
     """
 
+    _needed = "rounds evaluations knee"
+
     stage: int
     rounds: int
     evaluations: int = 7
@@ -77,7 +117,7 @@ class Level:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Regularisation:
+class Regularisation(_Checked):
     """The weights on the terms of eq. 8."""
 
     pointwise: float = 0.005
@@ -86,7 +126,7 @@ class Regularisation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class HybridSettings:
+class HybridSettings(_Checked):
     """Fitting by SDF samples (section 4.2.2), which comes before any mesh supervision.
 
     Attributes:
@@ -98,6 +138,8 @@ class HybridSettings:
         deformation: The weight of eq. 12.
         regularisation: The weights of eq. 8.
     """
+
+    _needed = "points learning_rate"
 
     steps: int = 0
     points: int = 4096
@@ -127,7 +169,7 @@ class FitSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings:
+class TrainSettings(_Checked):
     """How a template and its decoders are learned.
 
     Attributes:
@@ -140,6 +182,8 @@ class TrainSettings:
         guide_epochs: Passes over the cohort that train the guide, when there are landmarks or parts.
     """
 
+    _needed = "most_cases points learning_rate"
+
     averaging_rounds: int = 3
     epochs: int = 60
     most_cases: int = 128
@@ -150,7 +194,7 @@ class TrainSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiffusionSettings:
+class DiffusionSettings(_Checked):
     """How a generator is made and trained.
 
     Attributes:
@@ -161,6 +205,8 @@ class DiffusionSettings:
         most_steps: An upper bound on the optimiser's steps, whatever the cohort's size.
         learning_rate: AdamW's, at the start.
     """
+
+    _needed = "channels timesteps most_modes learning_rate"
 
     channels: tuple[int, ...] = (32, 32, 32)
     timesteps: int = 12

@@ -5,13 +5,17 @@ a batch spreads its cases over the cores, and a lone case spreads its points.
 """
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -49,3 +53,18 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     finally:
         for future in waiting:
             future.cancel()
+
+
+@contextmanager
+def one_thread_each() -> Iterator[None]:
+    """Our pool fills the cores already. BLAS and torch would start as many threads again under each of ours."""
+    torch = sys.modules.get("torch")
+    before = torch.get_num_threads() if torch else 0
+    with threadpool_limits(1, user_api="blas"):
+        if torch:
+            torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            if torch:
+                torch.set_num_threads(before)

@@ -53,6 +53,23 @@ def registered(scans, tmp_path_factory):
     return register(scans, model="pancreas", out=tmp_path_factory.mktemp("registered")).folder
 
 
+@pytest.fixture(scope="session")
+def clubs(tmp_path_factory):
+    """A new organ to train on: ten masks, of which case9 is mirrored, their landmarks, and an empty mask."""
+    import numpy as np
+    from made_masks import club, save
+
+    from hndf_med.io.markups import write_landmarks
+
+    folder = tmp_path_factory.mktemp("clubs")
+    for seed in range(10):
+        mask, tip = club(seed, mirrored=seed == 9)
+        save(folder / f"masks/case{seed}.nii.gz", mask.voxels, mask.affine)
+        write_landmarks(folder / f"landmarks/case{seed}.mrk.json", {"tip": tip[None]})
+    save(folder / "masks/empty.nii.gz", np.zeros((5, 5, 5), np.uint8))
+    return folder
+
+
 @pytest.fixture
 def torchrun():
     """Runs its arguments as two gloo ranks on the loopback interface, and gives what they print."""

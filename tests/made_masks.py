@@ -1,11 +1,14 @@
 """Small masks and meshes that the input tests make for themselves."""
 
+from dataclasses import replace
+
 import igl
 import nibabel as nib
 import numpy as np
 
-from hndf_med.geometry.spaces import LPS_TO_RAS, affine_from, unit
+from hndf_med.geometry.spaces import LPS_TO_RAS, affine_from, apply_affine, unit
 from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.voxelise import mask_of
 from hndf_med.io.cases import find_cases
 from hndf_med.shapes.load import load_shape
 
@@ -53,3 +56,15 @@ def torus(major, minor, steps=96):
 
 def together(first, second):
     return Surface(np.r_[first.vertices, second.vertices], np.r_[first.faces, second.faces + len(first.vertices)])
+
+
+def club(seed, mirrored=False):
+    """A twisted club with a head and a tail, in two parts, and its tip."""
+    rng, ball = np.random.default_rng(seed), sphere(levels=4)
+    x, y, z = (ball.vertices * (30, 13, 11) * rng.uniform(0.9, 1.1, 3)).T
+    bend, girth = rng.uniform(0.8, 1.2, 2), 1 - x / 90
+    points = np.c_[x, y * girth + bend[0] * x**2 / 45, z * girth + bend[1] * x**3 / 2000 + x / 4]
+    mask = mask_of(ball.with_vertices(points * (1, 1, -1 if mirrored else 1)), np.array([1.0]))
+    parts = 1 + (np.indices(mask.voxels.shape)[0] > len(mask.voxels) / 2)
+    inside = apply_affine(mask.affine, np.argwhere(mask.voxels))
+    return replace(mask, voxels=(mask.voxels * parts).astype(np.uint8)), inside[inside.sum(1).argmax()]

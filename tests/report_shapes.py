@@ -16,7 +16,7 @@ from hndf_med.geometry.spaces import unit
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.meshes import write_mesh
 from hndf_med.io.tables import write_table
-from hndf_med.jobs.batch import one_run
+from hndf_med.jobs.runs import one_run
 from hndf_med.registration.folder import mesh_path, write_fit
 from hndf_med.shapes.shape import Shape
 

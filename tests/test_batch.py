@@ -9,7 +9,9 @@ import pytest
 from hndf_med.errors import InputError
 from hndf_med.io.cases import find_cases
 from hndf_med.io.tables import read_table
-from hndf_med.jobs.batch import Batch, CaseResult, one_run, run_batch
+from hndf_med.jobs.batch import Batch, run_batch
+from hndf_med.jobs.results import CaseResult
+from hndf_med.jobs.runs import one_run
 
 
 class Shout:
@@ -176,7 +178,9 @@ SCRIPT = """
 import os, signal, sys
 from pathlib import Path
 from hndf_med.io.cases import find_cases
-from hndf_med.jobs.batch import Batch, CaseResult, run_batch
+from hndf_med.jobs.batch import Batch
+from hndf_med.jobs.results import CaseResult
+from hndf_med.jobs.batch import run_batch
 
 def work(case, staged):
     (staged / f"{case.name}.txt").write_text(case.path.read_text().upper())

@@ -12,7 +12,6 @@ import pytest
 from monai.networks.nets import DiffusionModelUNet
 
 from hndf_med import load_model
-from hndf_med.io.tables import read_table
 from hndf_med.model.bundles import BUNDLES, write_bundle
 from hndf_med.model.store import MODEL_FILE, MODEL_FORMAT, save_weights
 
@@ -171,10 +170,3 @@ def test_a_trained_folder_is_a_bundle_that_uses_its_own_model(trained, run, give
 def test_the_bundle_generates(run):
     run(GENERATE, "generation --count 2 --seed 1 --output_dir o")
     assert len({path.read_bytes() for path in Path("o").rglob("*.vtp")}) == 2
-
-
-def test_the_overlay_registers_on_two_ranks_as_one_process_does(scans, registered, torchrun, tmp_path):
-    configs = str([str(REGISTER), str(REGISTER.with_name("multi_process.yaml"))])
-    options = ["--config_file", configs, "--data", scans, "--output_dir", tmp_path]
-    assert torchrun("-m", "monai.bundle", "run", "registration", *options).count("2 ok") == 1
-    assert read_table(tmp_path / "summary.csv") == read_table(registered / "summary.csv")

@@ -24,8 +24,9 @@ def modules_after(*arguments):
 
 
 def test_help_imports_nothing_heavy():
-    assert not modules_after("--help") & {*HEAVY, "numpy"}
-    assert not modules_after("register", "--help") & HEAVY
+    code = "import sys; from hndf_med import cli; [cli.main([*job, '--help']) for job in [[], *zip(cli.JOBS)]]"
+    loaded = subprocess.check_output([sys.executable, "-c", f"{code}; print(*sys.modules)"], text=True)
+    assert not set(loaded.splitlines()[-1].split()) & {*HEAVY, "numpy"}
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -46,11 +47,40 @@ def test_each_job_has_help_and_is_in_the_api_and_the_docs(job, capsys):
         "register x --model pancreas --out o --label",
         "register x --model pancreas --out o --format gif",
         "template --model pancreas --out o.vtp --vertices many",
+        "train x --out o --representation.points 0",
+        "train x --out o --diffusion.learning-rate nan",
+        "register x --model pancreas --out o --fit.hybrid.steps -1",
     ],
 )
 def test_wrong_usage_is_one_line_and_status_2(line, capsys):
     assert main(line.split()) == 2
     assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("generate --model pancreas --count 0", "--count"),
+        ("generate --model pancreas --volume-ml 9000", "mL"),
+        ("generate --model pancreas --device abacus", "--device abacus"),
+        ("generate --model pancreas --device meta", "--device meta"),
+        ("template --model pancreas --vertices 3", "vertices"),
+        ("train x --seed -1", "--seed"),
+        ("analyze x --group sex", "--subjects"),
+        ("manifest x --test-share 2", "--test-share"),
+    ],
+)
+def test_an_option_out_of_range_is_one_line_and_status_2(line, named, tmp_path, capsys):
+    with pytest.raises(SystemExit, match=r"^2$"):
+        main([*line.split(), "--out", str(tmp_path / "out.vtp")])
+    [message] = capsys.readouterr().err.splitlines()
+    assert named in message and not list(tmp_path.iterdir())
+
+
+def test_a_refused_patient_leaves_no_folder(tmp_path):
+    with pytest.raises(SystemExit, match=r"gone\.nii"):
+        main(["generate", "--model", "pancreas", "--like", "gone.nii", "--out", str(tmp_path / "out")])
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(("data", "model", "named"), [("gone.nii", "pancreas", "gone.nii"), (".", "spleen", "spleen")])
@@ -105,31 +135,6 @@ def test_values_reach_the_job_as_typed(monkeypatch):
 def test_register_starts_without_the_slow_libraries(scans, tmp_path):
     loaded = modules_after("register", scans / "plain.nii.gz", "--model", "pancreas", "--out", tmp_path)
     assert not loaded & {"monai", "pyvista", "vtkmodules", "SimpleITK", "pandas", "matplotlib", "scipy.stats"}
-
-
-def test_two_ranks_do_each_case_once_and_match_one_process(scans, registered, torchrun, tmp_path):
-    script = tmp_path / "rank.py"
-    script.write_text(
-        "import os, sys\n"
-        "from hndf_med.cli import main\n"
-        "from hndf_med.shapes import load\n"
-        "read = load.load_shape\n"
-        "def noting(case, **options):\n"
-        "    os.write(1, f\"did {case.name} on {os.environ['RANK']}\\n\".encode())\n"
-        "    return read(case, **options)\n"
-        "load.load_shape = noting\n"
-        "sys.exit(main())\n"
-    )
-    command = [sys.executable, script, "register", scans, "--model", "pancreas", "--out", tmp_path / "out"]
-    output = torchrun("--no-python", *command)
-    assert sorted(line for line in output.splitlines() if line.startswith("did")) == [
-        "did oblique on 0",
-        "did plain on 1",
-    ]
-    assert output.count("2 ok") == 1
-    assert read_table(tmp_path / "out" / "summary.csv") == read_table(registered / "summary.csv")
-    for mesh in registered.glob("meshes/*"):
-        assert (tmp_path / "out" / "meshes" / mesh.name).read_bytes() == mesh.read_bytes()
 
 
 @pytest.mark.parametrize("mode", [0o700, 0o777])

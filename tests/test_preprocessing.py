@@ -16,8 +16,8 @@ from hndf_med.io.cases import find_cases
 from hndf_med.io.meshes import write_mesh
 from hndf_med.io.tables import read_table
 from hndf_med.jobs.preprocess import preprocess
+from hndf_med.settings import SampleSettings
 from hndf_med.shapes.cache import prepare
-from hndf_med.shapes.options import SampleSettings
 from hndf_med.shapes.samples import sdf_samples
 from hndf_med.shapes.shape import Shape
 

@@ -12,7 +12,7 @@ from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import dice
 from hndf_med.io.masks import read_volume, write_volume
 from hndf_med.io.meshes import read_point_data
-from hndf_med.io.warps import sample_field
+from hndf_med.registration.fields import sample_field
 
 
 @pytest.fixture(scope="module")

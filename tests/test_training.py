@@ -1,22 +1,19 @@
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from made_masks import load, save, sphere
+from made_masks import club, load, save
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import apply_affine
 from hndf_med.geometry.validity import is_sphere
-from hndf_med.geometry.voxelise import mask_of
-from hndf_med.io.markups import write_landmarks
 from hndf_med.io.tables import read_table
 from hndf_med.jobs.generate import generate
 from hndf_med.jobs.train import train
 from hndf_med.model.store import load_model
 from hndf_med.registration.register import register_shape
-from hndf_med.settings import Architecture, DiffusionSettings, TrainSettings
+from hndf_med.settings import Architecture, DiffusionSettings, FitSettings, HybridSettings, Stage, TrainSettings
 from hndf_med.training import representation, run
 from hndf_med.training.run import Run
 
@@ -27,41 +24,18 @@ QUICK = {
 }
 
 
-def organ(seed, mirrored=False):
-    """A twisted club with a head and a tail, in two parts, and its tip."""
-    rng, ball = np.random.default_rng(seed), sphere(levels=4)
-    x, y, z = (ball.vertices * (30, 13, 11) * rng.uniform(0.9, 1.1, 3)).T
-    bend, girth = rng.uniform(0.8, 1.2, 2), 1 - x / 90
-    points = np.c_[x, y * girth + bend[0] * x**2 / 45, z * girth + bend[1] * x**3 / 2000 + x / 4]
-    mask = mask_of(ball.with_vertices(points * (1, 1, -1 if mirrored else 1)), np.array([1.0]))
-    parts = 1 + (np.indices(mask.voxels.shape)[0] > len(mask.voxels) / 2)
-    inside = apply_affine(mask.affine, np.argwhere(mask.voxels))
-    return replace(mask, voxels=(mask.voxels * parts).astype(np.uint8)), inside[inside.sum(1).argmax()]
+def trained(clubs, out, **options):
+    guides = {"landmarks": clubs / "landmarks", "parts": True}
+    return train(clubs / "masks", out=out, label="all", **QUICK | guides | options)
 
 
 @pytest.fixture(scope="module")
-def cohort(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cohort")
-    for seed in range(10):
-        mask, tip = organ(seed, mirrored=seed == 9)
-        save(folder / f"masks/case{seed}.nii.gz", mask.voxels, mask.affine)
-        write_landmarks(folder / f"landmarks/case{seed}.mrk.json", {"tip": tip[None]})
-    save(folder / "masks/empty.nii.gz", np.zeros((5, 5, 5), np.uint8))
-    return folder
-
-
-def trained(cohort, out, **options):
-    guides = {"landmarks": cohort / "landmarks", "parts": True}
-    return train(cohort / "masks", out=out, label="all", **QUICK | guides | options)
-
-
-@pytest.fixture(scope="module")
-def folder(cohort, tmp_path_factory):
-    return trained(cohort, tmp_path_factory.mktemp("model"))
+def folder(clubs, tmp_path_factory):
+    return trained(clubs, tmp_path_factory.mktemp("model"))
 
 
 def test_a_new_organ_registers_and_generates(folder, tmp_path):
-    model, (mask, tip) = load_model(folder), organ(100)
+    model, (mask, tip) = load_model(folder), club(100)
     assert is_sphere(model.template) and len(model.template.vertices) == 600
     assert np.abs(model.template_mm.vertices.mean(0)).max() < 10
     assert set(model.landmarks) == {"tip", "border 1|2"} and model.guide
@@ -85,7 +59,7 @@ def test_joint_training_lowers_the_loss(folder):
     assert np.mean(losses[-4:]) < np.mean(losses[:4])
 
 
-def test_an_interrupted_run_goes_on_to_the_same_model(cohort, folder, tmp_path, monkeypatch):
+def test_an_interrupted_run_goes_on_to_the_same_model(clubs, folder, tmp_path, monkeypatch):
     step, calls = torch.optim.Adam.step, []
 
     def interrupted(optimiser):
@@ -97,10 +71,10 @@ def test_an_interrupted_run_goes_on_to_the_same_model(cohort, folder, tmp_path, 
     monkeypatch.setattr(run, "_SAVE_EVERY_S", 0)
     monkeypatch.setattr(torch.optim.Adam, "step", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        trained(cohort, tmp_path)
+        trained(clubs, tmp_path)
     monkeypatch.undo()
     monkeypatch.setattr(representation, "blended_model", None)  # finished steps are not done again
-    trained(cohort, tmp_path)
+    trained(clubs, tmp_path)
     assert load_model(tmp_path).hash == load_model(folder).hash
     torch.testing.assert_close(
         *(torch.load(f / "models/generator.pt")["weights"] for f in (tmp_path, folder)), atol=0, rtol=0
@@ -109,26 +83,49 @@ def test_an_interrupted_run_goes_on_to_the_same_model(cohort, folder, tmp_path, 
     assert not list(tmp_path.glob(".*"))
 
 
-def test_a_model_is_not_replaced_unasked(cohort, folder, monkeypatch):
+def test_a_model_is_not_replaced_unasked(clubs, folder, monkeypatch):
     monkeypatch.setattr(Run, "once", None)
-    assert trained(cohort, folder) == folder
+    assert trained(clubs, folder) == folder
     with pytest.raises(InputError, match=r"holds another model.*--overwrite"):
-        trained(cohort, folder, seed=1)
+        trained(clubs, folder, seed=1)
 
 
-def test_a_generator_is_trained_over_an_existing_template(cohort, folder, tmp_path):
+def test_a_generator_is_trained_over_an_existing_template(clubs, folder, tmp_path):
     bare = shutil.copytree(folder, tmp_path / "bare")
     (bare / "models/generator.pt").unlink()
     with pytest.raises(InputError, match="has no generator"):
         generate(model=bare, count=1, out=tmp_path / "none")
-    train(sorted(cohort.glob("masks/case[0-5]*")), from_=bare, out=bare, label="all", diffusion=QUICK["diffusion"])
+    train(sorted(clubs.glob("masks/case[0-5]*")), from_=bare, out=bare, label="all", diffusion=QUICK["diffusion"])
     assert load_model(bare).hash == load_model(folder).hash
     assert len(list(generate(model=bare, count=1, out=tmp_path / "one").rglob("*.vtp"))) == 1
 
 
-def test_too_few_cases_are_refused_with_the_cause(cohort, tmp_path):
+@pytest.mark.parametrize("features", ["voxel", "vector"])
+def test_other_features_train_and_register_but_have_no_generator(features, clubs, tmp_path):
+    stages = (Stage(decoder=features, texel=6, margin=0.3, steps=3, smoothing=1),)
+    options = {"out": tmp_path / "model", "label": "all", "architecture": Architecture(stages=stages, vertices=400)}
+    with pytest.raises(InputError, match="needs triplanes"):
+        train(clubs / "masks", **options)
+    files, settings = sorted(clubs.glob("masks/case[0-4]*")), TrainSettings(averaging_rounds=0, epochs=4)
+    model = load_model(train(files, **options, representation=settings, generator=False))
+    shape = load(clubs / "masks/case8.nii.gz", labels=["all"])
+    fits = FitSettings(levels=()), FitSettings(), FitSettings(hybrid=HybridSettings(steps=40), levels=())
+    guess, by_mesh, by_samples = (register_shape(shape, model, settings=fit).assd_mm for fit in fits)
+    assert max(by_mesh, by_samples) < 0.7 * guess
+
+
+def test_saved_items_are_not_done_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "_SAVED_TOGETHER", 2)
+    training, inverses = Run(tmp_path, 0, torch.device("cpu")), []
+    with pytest.raises(ZeroDivisionError):
+        training.each("inverting", lambda x: 1 / x, [1, 2, 4, 5, 0])
+    assert training.each("inverting", lambda x: inverses.append(x) or 1 / x, [1, 2, 4, 5, 8])[2:] == [0.25, 0.2, 0.125]
+    assert inverses == [8]
+
+
+def test_too_few_cases_are_refused_with_the_cause(clubs, tmp_path):
     with pytest.raises(InputError, match=r"needs 4 usable cases.*has 0.*--label"):
-        train(cohort / "masks", out=tmp_path)
+        train(clubs / "masks", out=tmp_path)
     with pytest.raises(InputError, match="has 1"):
-        train(cohort / "masks/case0.nii.gz", label="all", out=tmp_path)
+        train(clubs / "masks/case0.nii.gz", label="all", out=tmp_path)
     assert not list(tmp_path.rglob("*.npz"))

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from hndf_med.geometry.distance import distance_to
 from hndf_med.geometry.spaces import Array, Points, unit
 from hndf_med.geometry.surface import Surface
-from hndf_med.geometry.validity import crossing_pairs
+from hndf_med.geometry.validity import crossing_pairs, directed_edges
 from hndf_med.geometry.volume import Volume
 from hndf_med.geometry.voxelise import dice
 
@@ -51,8 +50,7 @@ def score_mesh(mesh: Surface, reference: Surface, mask: Volume) -> MeshScore:
     (ours, our_normals), (theirs, their_normals), (again, _) = (_samples(s, rng) for s in (mesh, reference, reference))
     few = slice(_NORMAL_SAMPLES)
     distances = np.concatenate([distance_to(reference, ours[few]), distance_to(mesh, theirs[few])])
-    middle = (reference.vertices.min(0) + reference.vertices.max(0)) / 2
-    radius = np.linalg.norm(reference.vertices - middle, axis=1).max()
+    radius = reference.radius
     return MeshScore(
         dice=dice(capped(mesh), mask),
         assd_mm=float(distances.mean()),
@@ -87,10 +85,7 @@ def smallest_angles(mesh: Surface) -> Array:
 
 def capped(mesh: Surface) -> Surface:
     """The mesh with a fan over each hole, since only a closed surface has an inside."""
-    count, faces = len(mesh.vertices), mesh.faces
-    directed = sparse.csr_array(
-        (np.ones(faces.size, int), (faces.ravel(), faces[:, [1, 2, 0]].ravel())), (count, count)
-    )
+    count, faces, directed = len(mesh.vertices), mesh.faces, directed_edges(mesh)
     lacking = (directed.T - directed).maximum(0).tocoo()
     starts, ends = (np.repeat(side, lacking.data) for side in lacking.coords)
     if not len(starts):

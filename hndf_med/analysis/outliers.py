@@ -12,9 +12,8 @@ from hndf_med.analysis.modes import project
 from hndf_med.analysis.study import ShapeModel
 from hndf_med.geometry.spaces import Array, Points
 
-_POOLED_CASES = (
-    4  # a vertex's variance leans on the whole surface's as on this many cases, which steadies small cohorts
-)
+# A vertex's variance leans on the whole surface's as on this many cases, which steadies small cohorts.
+_POOLED_CASES = 4
 _SMALLEST_SD_MM = 0.01
 
 

@@ -9,7 +9,7 @@ import torch
 from monai.networks.nets import ResNet
 
 from hndf_med.errors import InputError
-from hndf_med.geometry.render import box_centre, render
+from hndf_med.geometry.render import render
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.files import decoding
@@ -60,8 +60,7 @@ def load_network(weights: Path) -> ResNet:
 
 def span_for(real: Sequence[Surface]) -> float:
     """One picture size in millimetres for all shapes, so that size counts. An outlier does not set it."""
-    radii = [np.linalg.norm(surface.vertices - box_centre(surface), axis=1).max() for surface in real]
-    return 2.1 * float(np.percentile(radii, 90))
+    return 2.1 * float(np.percentile([surface.radius for surface in real], 90))
 
 
 def view_features(surface: Surface, network: ResNet, span_mm: float) -> Array:

@@ -5,10 +5,10 @@ It is plain marching cubes, and not the surface that `register` fits to, so that
 
 import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation, ornt_transform
-from scipy import sparse
 from skimage.measure import marching_cubes
 
 from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.validity import directed_edges
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.shapes.shape import Shape
 
@@ -37,8 +37,7 @@ def _marched(mask: Volume, grid: Grid) -> Surface:
 
 def _smoothed(surface: Surface, shares: tuple[float, ...]) -> Surface:
     """Each round moves every vertex a share of the way to the mean of its neighbours."""
-    vertices, faces = surface.vertices, surface.faces
-    links = sparse.csr_array((np.ones(faces.size), (faces.ravel(), faces[:, [1, 2, 0]].ravel())), (len(vertices),) * 2)
+    vertices, links = surface.vertices, directed_edges(surface).astype(float)
     neighbours = np.maximum(links.sum(1), 1)[:, None]
     for share in shares:
         vertices = (1 - share) * vertices + share * (links @ vertices) / neighbours

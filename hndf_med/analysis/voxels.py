@@ -1,7 +1,6 @@
 """Reading a volume at points that need not be its voxels' centres."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy import ndimage
@@ -33,8 +32,8 @@ def resampled(volume: Volume, grid: Grid) -> Array:
 
 def looks_like_labels(volume: Volume, organ: Volume) -> bool:
     """Labels are whole numbers that mostly equal their neighbours'. An image changes from voxel to voxel."""
-    corners = apply_affine(organ.affine, np.array(list(product(*((0, size - 1) for size in organ.grid.shape)))))
-    box = tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in nearest_voxels(volume.grid, corners)[0])
+    corners = nearest_voxels(volume.grid, organ.grid.corners)[0]
+    box = tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in corners)
     part = cropped(volume, box)
     near, inside = part.voxels, resampled(organ, part.grid)
     if near.min() < 0 or not np.allclose(near, np.rint(near), rtol=0, atol=0.01):

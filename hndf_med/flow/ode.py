@@ -9,6 +9,7 @@ from torch import Tensor
 from hndf_med.flow import kernels
 from hndf_med.flow.decoder import Decoder
 from hndf_med.flow.lookup import Frame, frame_of
+from hndf_med.geometry.spaces import Array
 from hndf_med.threads import parallel_map
 
 TO_TEMPLATE = 1.0  # eq. 1 follows the velocity
@@ -54,18 +55,11 @@ class _Integrate(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_end: Tensor) -> tuple[Tensor | None, ...]:
-        shares = [
-            (trail, ctx.time, d_end.contiguous().numpy()[s]) for trail, s in zip(ctx.trails, ctx.shares, strict=True)
-        ]
-        d_points, d_tables, d_outputs = zip(
-            *parallel_map(lambda share: kernels.adjoint(*ctx.field, *share), shares), strict=True
-        )
+        def pull_back(trail: Array, share: slice) -> tuple[Array, ...]:
+            return kernels.adjoint(*ctx.field, trail, ctx.time, d_end.contiguous().numpy()[share])
+
+        pulled = parallel_map(lambda pair: pull_back(*pair), zip(ctx.trails, ctx.shares, strict=True))
+        d_shares, d_tables, d_outputs = zip(*pulled, strict=True)
+        d_points, d_table = torch.from_numpy(np.concatenate(d_shares)), torch.from_numpy(sum(d_tables[1:], d_tables[0]))
         d_output = torch.from_numpy(sum(d_outputs)) if ctx.needs_input_grad[2] else None
-        return (
-            torch.from_numpy(np.concatenate(d_points)),
-            torch.from_numpy(sum(d_tables[1:], d_tables[0])),
-            d_output,
-            None,
-            None,
-            None,
-        )
+        return d_points, d_table, d_output, None, None, None

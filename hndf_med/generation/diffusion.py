@@ -45,7 +45,8 @@ class Diffusion(nn.Module):
         sharp = functional.pixel_unshuffle(functional.pad(torch.cat([seen, self.echo(seen)]), padding), _PATCH)
         pixels = torch.cat([sharp, functional.avg_pool2d(functional.pad(presence, padding), _PATCH)])
         time = torch.tensor([1000 * timestep / self.scheduler.num_train_timesteps])
-        v = self.unet(pixels[None].contiguous(memory_format=torch.channels_last), time)[0]
+        device = next(self.unet.parameters()).device
+        v = self.unet(pixels[None].to(device, memory_format=torch.channels_last), time.to(device))[0].cpu()
         return functional.pixel_shuffle(v, _PATCH)[:, :rows, :columns]
 
     def loss(self, clean: Tensor, generator: torch.Generator) -> Tensor:

@@ -6,6 +6,7 @@ spent on what the Gaussian leaves. That is what lets it learn on a CPU, and from
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -13,10 +14,12 @@ from torch import Tensor, nn
 from hndf_med.generation.latent import Latent
 from hndf_med.generation.texture import Surfacing, Texture
 from hndf_med.model.model import Model
+from hndf_med.threads import parallel_map
 
 _TURN_WEIGHT = 30.0  # enough for the modes to hold all of the turn
 _DETAIL_WEIGHT = 3.0
 _MOST_ODDNESS = 0.2
+_ODDEST_SIZE = 4.5  # in the cohort's standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +63,13 @@ class Gaussian(nn.Module):
         leading, radii = mixes.T @ rows, mixes.norm(dim=1).log()
         self.oddness = (radii.var() - 1 / (2 * len(self.modes))).clamp(0, _MOST_ODDNESS**2).sqrt()
         self.modes = leading / (len(rows) - 2) ** 0.5
-        for texture, cohort in zip(
-            self.textures, zip(*map(self._planes, rows - mixes @ leading), strict=True), strict=False
-        ):
-            texture.fit(list(cohort))
+        rows.addmm_(mixes, leading, alpha=-1)
+        for texture, planes_of in zip(self.textures, (self._coarse, self._fine), strict=False):
+            texture.fit(partial(parallel_map, planes_of, rows))
+
+    @property
+    def volume_range_ml(self) -> list[float]:
+        return (self.log_volume[0] + torch.tensor([-_ODDEST_SIZE, _ODDEST_SIZE]) * self.log_volume[1]).exp().tolist()
 
     def size_of(self, log_volume: float) -> float:
         return float((log_volume - self.log_volume[0]) / self.log_volume[1])
@@ -72,8 +78,8 @@ class Gaussian(nn.Module):
         size = self.size_of(latent.log_volume)
         row = _flat(latent) - self.mean - size * self.slope
         scores = self.modes @ row / (self.modes.square().sum(1) + 1e-12)
-        left = zip(self.textures, self._planes(row - scores @ self.modes), strict=False)
-        return White(size, scores, [texture.whiten(planes) for texture, planes in left])
+        left, parts = row - scores @ self.modes, zip(self.textures, (self._coarse, self._fine), strict=False)
+        return White(size, scores, [texture.whiten(planes_of(left)) for texture, planes_of in parts])
 
     def colour(self, white: White) -> Latent:
         turn, planes, detail = (self.mean + white.size * self.slope + white.scores @ self.modes).split(self.sizes)
@@ -85,9 +91,11 @@ class Gaussian(nn.Module):
             float(self.log_volume[0] + white.size * self.log_volume[1]),
         )
 
-    def _planes(self, row: Tensor) -> tuple[Tensor, Tensor]:
-        _, planes, detail = row.split(self.sizes)
-        return planes.view_as(self.textures[0].spread), self.surfacing.planes(detail.view(-1, 3) / _DETAIL_WEIGHT)
+    def _coarse(self, row: Tensor) -> Tensor:
+        return row.split(self.sizes)[1].view_as(self.textures[0].spread)
+
+    def _fine(self, row: Tensor) -> Tensor:
+        return self.surfacing.planes(row.split(self.sizes)[2].view(-1, 3) / _DETAIL_WEIGHT)
 
 
 def _flat(latent: Latent) -> Tensor:

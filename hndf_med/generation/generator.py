@@ -21,13 +21,14 @@ GENERATOR_FORMAT = 1
 
 
 class Generator(nn.Module):
-    """Draws new shapes for one model's template."""
+    """Draws shapes for one model's template. Only the UNet runs on the model's device, so a seed draws alike on all."""
 
     def __init__(self, model: Model, modes: int, settings: DiffusionSettings) -> None:
         super().__init__()
         self.model_hash, self.settings = model.hash, settings
-        self.gaussian = Gaussian(model, modes)
+        self.gaussian = Gaussian(model.on(torch.device("cpu")), modes)
         self.diffusion = Diffusion(self.gaussian.textures[-1], self.gaussian.surfacing.echo, settings)
+        self.diffusion.unet.to(model.flow.device)
 
     def draw(
         self,
@@ -54,12 +55,12 @@ class Generator(nn.Module):
         return gaussian.colour(White(size, scores, [*coarse, finest]))
 
     def state(self) -> dict[str, Any]:
-        weights = {key: value.half() for key, value in self.state_dict().items()}
+        weights = {key: value.cpu().half() for key, value in self.state_dict().items()}
         return {"model_hash": self.model_hash, "settings": asdict(self.settings), "weights": weights}
 
     @staticmethod
     def from_state(model: Model, state: dict[str, Any]) -> "Generator":
-        with torch.random.fork_rng():
+        with torch.random.fork_rng(devices=[]):
             generator = Generator(
                 model, len(state["weights"]["gaussian.modes"]), DiffusionSettings(**state["settings"])
             )

@@ -1,6 +1,8 @@
 """A shape as the generator sees it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -40,7 +42,14 @@ class Latent:
         vertices = flow.tensor(warp.model.template.vertices)
         detail = flow.to_patient([0 * planes, *finer], vertices, (1, *warp.steps[1:])) - vertices
         turn = Rotation.from_matrix(linear / np.cbrt(np.linalg.det(linear))).as_rotvec()
-        return Latent(planes, detail, turn, float(np.log(abs(surface.volume) / 1000)))
+        return Latent(planes.cpu(), detail.cpu(), turn, float(np.log(abs(surface.volume) / 1000)))
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"turn": self.turn.tolist()}
+
+    @staticmethod
+    def from_state(state: Mapping[str, Any]) -> "Latent":
+        return Latent(**{**state, "turn": np.array(state["turn"])})
 
     def toward(self, other: "Latent", share: float) -> "Latent":
         """Mixed velocities bend an organ where mixed vertices would shrink it."""
@@ -52,7 +61,7 @@ class Latent:
         code, goal = model.flow.zero_code(), model.template.vertices + self.detail.numpy()
         for stage in range(1, len(code)):
             code = list(fit_vertices(model, model.template, code, stage, goal, _EVALUATIONS))
-        warp = Warp(model, [self.planes, *code[1:]], np.eye(4))
+        warp = Warp(model, [self.planes.to(model.flow.device), *code[1:]], np.eye(4))
         draft = warp.surface()
         linear = Rotation.from_rotvec(self.turn).as_matrix() * np.cbrt(1000 * np.exp(self.log_volume) / draft.volume)
         centre = np.average(draft.vertices, axis=0, weights=draft.vertex_areas)

@@ -1,5 +1,7 @@
 """What the modes leave of a shape, as triplanes, and the coordinates in which those are white noise."""
 
+from collections.abc import Callable, Iterable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -52,10 +54,11 @@ class Texture(nn.Module):
         self.spread, self.spectrum = nn.Buffer(torch.ones(shape)), nn.Buffer(torch.ones(shape))
         self.rows, self.columns = (nn.Buffer(cosine_matrix(size), persistent=False) for size in shape[1:])
 
-    def fit(self, cohort: list[Tensor]) -> None:
-        self.spread[:] = _blurred(_mean_square(cohort), 3).sqrt()
+    def fit(self, cohort: Callable[[], Iterable[Tensor]]) -> None:
+        """`cohort` is asked twice for every shape's planes, so that they need not all be held at once."""
+        self.spread[:] = _blurred(_mean_square(cohort()), 3).sqrt()
         scale, present = self._scale, self.presence.square().mean((1, 2), keepdim=True)
-        power = _mean_square([self._waves(planes / scale) for planes in cohort])
+        power = _mean_square(self._waves(planes / scale) for planes in cohort())
         self.spectrum[:] = (_blurred(power, 5) / (present + 1e-12) + 1e-6).sqrt()
 
     @property
@@ -77,8 +80,11 @@ class Texture(nn.Module):
         return self.rows.T @ image @ self.columns
 
 
-def _mean_square(images: list[Tensor]) -> Tensor:
-    return torch.stack(images).square_().mean(0)
+def _mean_square(images: Iterable[Tensor]) -> Tensor:
+    total, count = torch.zeros(()), 0
+    for image in images:
+        total, count = total + image.square(), count + 1
+    return total / count
 
 
 def _blurred(image: Tensor, width: int) -> Tensor:

@@ -10,22 +10,23 @@ from hndf_med.generation.generator import Generator
 from hndf_med.generation.latent import Latent
 from hndf_med.model.model import Model
 from hndf_med.settings import DiffusionSettings
-from hndf_med.training.run import Run
+from hndf_med.threads import parallel_map
+from hndf_med.training.run import Run, State
 
 _BATCH = 4
 _WEIGHT_DECAY = 0.05
 
 
 def train_generator(model: Model, latents: Sequence[Latent], settings: DiffusionSettings, run: Run) -> Generator:
-    def work() -> dict[str, object]:
+    def work() -> State:
         generator = Generator(model, min(settings.most_modes, len(latents) // 2 - 1), settings)
         gaussian, diffusion = generator.gaussian, generator.diffusion
         gaussian.fit(latents)
-        cohort = [gaussian.whiten(latent).textures[-1] for latent in latents]
+        cohort = list(parallel_map(lambda latent: gaussian.whiten(latent).textures[-1].half(), latents))
 
         def loss_of(_: int, rng: np.random.Generator) -> Tensor:
             noise = torch.Generator().manual_seed(int(rng.integers(2**63)))
-            return diffusion.loss(cohort[rng.integers(len(cohort))], noise)
+            return diffusion.loss(cohort[rng.integers(len(cohort))].float(), noise)
 
         optimiser = torch.optim.AdamW(
             diffusion.parameters(), settings.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True

@@ -115,10 +115,8 @@ def _march(mask: Array, table: Array) -> tuple[Points, Faces]:
         for j in range(height - 1):
             a, b, c, d = voxels[k, j], voxels[k, j + 1], voxels[k + 1, j], voxels[k + 1, j + 1]
             for i in range(width - 1):
-                near, far = (
-                    a[i] | b[i] << 2 | c[i] << 4 | d[i] << 6,
-                    a[i + 1] | b[i + 1] << 2 | c[i + 1] << 4 | d[i + 1] << 6,
-                )
+                near = a[i] | b[i] << 2 | c[i] << 4 | d[i] << 6
+                far = a[i + 1] | b[i + 1] << 2 | c[i + 1] << 4 | d[i + 1] << 6
                 fillings[i] = near | far << 1
             for word in range(len(words)):
                 if words[word] == 0 or ~words[word] == 0:  # eight cubes at once, all outside or all inside

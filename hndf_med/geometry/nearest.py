@@ -6,7 +6,7 @@ the last answer; this one keeps its order and only refits its boxes.
 
 import numpy as np
 from numba import njit
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.lanes import LANES, larger, load, smaller, store, total
@@ -23,7 +23,7 @@ def oriented(points: Points, normals: Points, weight: float) -> Array:
 
 def spatial_order(rows: Array) -> Array:
     """An order in which each half, quarter and so on lies close together."""
-    return np.asarray(cKDTree(rows, leafsize=2, compact_nodes=False).indices)
+    return np.asarray(KDTree(rows, leafsize=2, compact_nodes=False).indices)
 
 
 class Tree:

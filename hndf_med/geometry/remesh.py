@@ -7,6 +7,7 @@ from hndf_med.geometry.distance import closest_points
 from hndf_med.geometry.nearest import spatial_order
 from hndf_med.geometry.spaces import Array, Faces, unit
 from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.validity import directed_edges
 
 _ROUNDS = 30
 
@@ -38,14 +39,16 @@ def _flip_long_edges(mesh: Surface) -> Faces:
     neighbour, corner = igl.triangle_triangle_adjacency(mesh.faces)  # across the edge from corner k to k + 1
     sides = unit(np.roll(mesh.vertices[faces], -1, axis=1) - mesh.vertices[faces])
     cosines: Array = -(np.roll(sides, -1, axis=1) * np.roll(sides, -2, axis=1)).sum(2)
-    edges, touched = {frozenset(edge) for edge in mesh.edges.tolist()}, set[int]()
-    for face, k in np.argwhere(cosines + cosines[neighbour, corner] < -1e-6):
-        other = neighbour[face, k]
-        (a, b, c), d = np.roll(mesh.faces[face], -k), mesh.faces[other, corner[face, k] - 1]
-        if not {face, other} & touched and frozenset((c, d)) not in edges:
-            faces[face], faces[other] = (a, d, c), (b, c, d)
-            touched |= {face, other}
-            edges.add(frozenset((c, d)))
+    face, k = np.nonzero(cosines + cosines[neighbour, corner] < -1e-6)
+    other = neighbour[face, k]
+    quads = np.c_[faces[face, k], faces[face, k - 2], faces[face, k - 1], faces[other, corner[face, k] - 1]]
+    is_new = directed_edges(mesh)[quads[:, 2], quads[:, 3]] == 0 if len(quads) else []
+    made, touched = set[frozenset[int]](), set[int]()
+    for one, two, a, b, c, d in np.c_[face, other, quads][is_new].tolist():
+        if not {one, two} & touched and frozenset((c, d)) not in made:
+            faces[one], faces[two] = (a, d, c), (b, c, d)
+            touched |= {one, two}
+            made.add(frozenset((c, d)))
     return faces
 
 

@@ -30,10 +30,6 @@ def camera(viewer: Sequence[float] | Array) -> Array:
     return np.stack([right, np.cross(towards, right), towards])
 
 
-def box_centre(surface: Surface) -> Points:
-    return (surface.vertices.min(axis=0) + surface.vertices.max(axis=0)) / 2
-
-
 def render(
     surface: Surface,
     viewers: Sequence[Sequence[float]] | Array,
@@ -51,7 +47,7 @@ def render(
         span_mm: A picture's side in millimetres.
         colours: (vertices, 3) red, green and blue from 0 to 1.
     """
-    points = (surface.vertices - box_centre(surface)) * (size / span_mm)
+    points = (surface.vertices - surface.box_centre) * (size / span_mm)
     normals = surface.vertex_normals.astype(float) * (-1 if surface.volume < 0 else 1)
     paint = np.array(np.broadcast_to(ORGAN_COLOUR if colours is None else colours, points.shape), float, order="C")
     faces = np.ascontiguousarray(surface.faces, dtype=np.int64)

@@ -23,6 +23,16 @@ def apply_affine(affine: Affine, points: Points) -> Points:
     return points @ affine[:3, :3].T + affine[:3, 3]
 
 
+def box_affine(half_box: Array, resolution: int) -> Affine:
+    """From the indices of a cubic grid to the box [-half_box, half_box]."""
+    return affine_from(np.diag(2 * half_box / (resolution - 1)), -half_box)
+
+
+def lattice(affine: Affine, shape: tuple[int, ...]) -> Points:
+    """(*shape, 3) places of a grid's nodes."""
+    return apply_affine(affine, np.moveaxis(np.indices(shape, np.float32), 0, -1))
+
+
 def unit(vectors: Points) -> Points:
     """Scale to length one; zero vectors stay zero."""
     return vectors / np.sqrt(np.maximum(np.einsum("...i,...i", vectors, vectors), 1e-30))[..., None]

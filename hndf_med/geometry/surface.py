@@ -47,6 +47,15 @@ class Surface:
         return float(np.einsum("ij,ij->", arms, self._area_vectors) / 3)
 
     @property
+    def box_centre(self) -> Points:
+        return (self.vertices.min(0) + self.vertices.max(0)) / 2
+
+    @property
+    def radius(self) -> float:
+        """From `box_centre` to the farthest vertex."""
+        return float(np.linalg.norm(self.vertices - self.box_centre, axis=1).max())
+
+    @property
     def edges(self) -> Array:
         """Each edge of a closed surface once, as (edges, 2) vertex numbers."""
         directed = np.stack([self.faces.ravel(), np.roll(self.faces, -1, axis=1).ravel()], axis=1)

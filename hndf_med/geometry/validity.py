@@ -30,7 +30,7 @@ def largest_piece(surface: Surface) -> Surface:
     return Surface(surface.vertices[kept], (np.cumsum(kept) - 1)[surface.faces[kept[surface.faces[:, 0]]]])
 
 
-def directed_edges(surface: Surface) -> sparse.csr_matrix:
+def directed_edges(surface: Surface) -> sparse.csr_array:
     """How many triangles run from each vertex to each other one."""
     ends = surface.faces.ravel(), np.roll(surface.faces, -1, axis=1).ravel()
-    return sparse.csr_matrix((np.ones(surface.faces.size, np.int32), ends), shape=(len(surface.vertices),) * 2)
+    return sparse.csr_array((np.ones(surface.faces.size, np.int32), ends), shape=(len(surface.vertices),) * 2)

@@ -1,10 +1,11 @@
 """Voxels that know where they are."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from hndf_med.geometry.spaces import Affine, Array
+from hndf_med.geometry.spaces import Affine, Array, Points, apply_affine
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,11 @@ class Grid:
     @property
     def spacing_mm(self) -> Array:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def corners(self) -> Points:
+        """The centres of the eight outermost voxels."""
+        return apply_affine(self.affine, np.array(list(product(*((0, size - 1) for size in self.shape)))))
 
     @property
     def voxel_mm3(self) -> float:

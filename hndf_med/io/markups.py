@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import LPS_TO_RAS, Points, apply_affine
+from hndf_med.io.cases import Case
 from hndf_med.io.tables import parse_numbers, read_table, write_table
 from hndf_med.io.text import read_json, read_text, tidy, write_text
 
@@ -25,6 +26,20 @@ _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _MM_PER_UNIT = {"mm": 1.0, "um": 1e-3, "cm": 10.0, "m": 1e3}
 
 Landmark = tuple[str, Points]
+
+
+def landmark_files(place: str | Path | None, cases: Sequence[Case]) -> dict[Path, Path]:
+    """Each case's landmark file, if it has one, by the case's path."""
+    if not place:
+        return {}
+    if Path(place).is_file():
+        if len(cases) > 1:
+            raise InputError(f"{place}: is one file for {len(cases)} cases. Give a folder with a file for each.")
+        return {cases[0].path: Path(place)}
+    candidates = ((case, Path(place, case.name + suffix)) for suffix in LANDMARK_SUFFIXES[::-1] for case in cases)
+    if files := {case.path: file for case, file in candidates if file.is_file()}:
+        return files
+    raise InputError(f"{place}: holds no landmarks for these cases, such as {cases[0].name}.mrk.json. Check the path.")
 
 
 def read_landmarks(path: Path) -> dict[str, Points]:

@@ -47,8 +47,10 @@ def open_nifti(path: Path) -> Image:
 
 
 def write_nifti(path: Path, volume: Volume) -> None:
-    affine = LPS_TO_RAS @ volume.affine
-    image = nib.Nifti1Image(volume.voxels, affine, dtype=volume.voxels.dtype)
+    """Voxels (i, j, k, 3) get the vector intent, whose components ITK takes as LPS although the axes are RAS."""
+    affine, voxels = LPS_TO_RAS @ volume.affine, volume.voxels
+    image = nib.Nifti1Image(voxels[:, :, :, None] if voxels.ndim == 4 else voxels, affine, dtype=voxels.dtype)
+    image.header.set_intent("vector" if voxels.ndim == 4 else "none")
     image.set_sform(affine, code="scanner")
     image.set_qform(affine, code="scanner")
     image.header.set_xyzt_units("mm")
@@ -61,11 +63,9 @@ def _placement(header: Any) -> tuple[Affine, tuple[str, ...], tuple[str, ...]]:
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1  # the standard reads 0 as 1
     header["pixdim"][1:4] = np.abs(header["pixdim"][1:4])
     if header["sform_code"] <= 0:
-        return (
-            (header.get_qform(), (), ())
-            if header["qform_code"] > 0
-            else (header.get_base_affine(), (NO_ORIENTATION,), ())
-        )
+        if header["qform_code"] > 0:
+            return header.get_qform(), (), ()
+        return header.get_base_affine(), (NO_ORIENTATION,), ()
     sform, pixdim = header.get_sform(), header["pixdim"][1:4]
     # In a sheared grid, pixdim is the step along an axis for some writers, and the gap between planes for others.
     steps, gaps = np.linalg.norm(sform[:3, :3], axis=0), np.linalg.norm(np.linalg.pinv(sform[:3, :3]), axis=1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hndf_med.errors import InputError
+from hndf_med.errors import InputError, refuse
 
 if TYPE_CHECKING:
     from hndf_med.analysis.study import Study
@@ -49,6 +49,16 @@ def analyze(
         seed: Of the shuffles and other random draws.
         overwrite: Replace files that analyze did not write.
     """
+    categorical = _listed(categorical)
+    covariates = list(dict.fromkeys([*_listed(covariates), *categorical]))
+    tested = [column for column in (group, regress) if column]
+    refuse(
+        (tested and not subjects, "--group and --regress name columns of a table. Give it with --subjects."),
+        ((subjects or covariates) and not tested, "there is nothing to test. Name a column with --group or --regress."),
+        (levels and not group, "--levels chooses among a column's groups. Name the column with --group."),
+        (permutations < _FEWEST_PERMUTATIONS, f"--permutations must be at least {_FEWEST_PERMUTATIONS}. Try 1000."),
+        (seed < 0, "--seed must not be negative."),
+    )
     import numpy as np
 
     from hndf_med.analysis import exports
@@ -57,22 +67,9 @@ def analyze(
     from hndf_med.analysis.store import write_study
     from hndf_med.analysis.study import Study
     from hndf_med.analysis.subjects import Subjects
-    from hndf_med.jobs.batch import one_run
+    from hndf_med.jobs.runs import one_run
     from hndf_med.registration.folder import RegisteredFolder
     from hndf_med.report.study import write_study_report
-
-    categorical = _listed(categorical)
-    covariates = list(dict.fromkeys([*_listed(covariates), *categorical]))
-    tested = [column for column in (group, regress) if column]
-    for broken, message in (
-        (tested and not subjects, "--group and --regress name columns of a table. Give it with --subjects."),
-        ((subjects or covariates) and not tested, "there is nothing to test. Name a column with --group or --regress."),
-        (levels and not group, "--levels chooses among a column's groups. Name the column with --group."),
-        (permutations < _FEWEST_PERMUTATIONS, f"--permutations must be at least {_FEWEST_PERMUTATIONS}. Try 1000."),
-        (seed < 0, "--seed must not be negative."),
-    ):
-        if broken:
-            raise InputError(message)
 
     cohort = load_cohort(RegisteredFolder(registered))
     warned = {} if include_warned else cohort.warnings

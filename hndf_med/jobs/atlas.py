@@ -35,8 +35,9 @@ def atlas(
     from hndf_med.io.cases import find_cases
     from hndf_med.io.masks import write_volume
     from hndf_med.io.meshes import write_mesh
-    from hndf_med.jobs.batch import one_run, one_thread_each
+    from hndf_med.jobs.runs import one_run
     from hndf_med.registration.folder import RegisteredFolder
+    from hndf_med.threads import one_thread_each
 
     folder = RegisteredFolder(registered)
     sources = {row["case"]: Path(row["source"]) for row in folder.summary}

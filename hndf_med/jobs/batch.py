@@ -1,24 +1,17 @@
 """Do one piece of work for each case: in threads, shared among ranks, and only where the result is missing or stale."""
 
-from __future__ import annotations
-
 import errno
-import json
-import platform
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, is_dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from importlib.metadata import version
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
-
-from threadpoolctl import threadpool_limits
+from typing import Any
 
 from hndf_med import __version__
 from hndf_med.errors import InputError
+from hndf_med.io.cases import Case
 from hndf_med.io.records import (
     RUN_RECORD,
     SUMMARY,
@@ -31,36 +24,11 @@ from hndf_med.io.records import (
     withdraw,
 )
 from hndf_med.io.tables import write_table
+from hndf_med.jobs.results import BatchResult, CaseResult
+from hndf_med.jobs.runs import as_json, check_folder, one_run
 from hndf_med.progress import progress
 from hndf_med.ranks import gather, on_first_rank, rank, rank_count
-from hndf_med.threads import parallel_map
-
-if TYPE_CHECKING:
-    from hndf_med.io.cases import Case
-
-_LIBRARIES = ("numpy", "scipy", "numba", "torch", "monai", "nibabel")
-
-
-@dataclass(frozen=True)
-class CaseResult:
-    """One line of summary.csv. `values` holds its further columns, such as `dice`."""
-
-    case: str
-    status: Literal["ok", "warning", "failed"]
-    message: str = ""
-    values: Mapping[str, float | str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class BatchResult:
-    """The cases that a batch was given, and the folder that holds their files and summary.csv."""
-
-    folder: Path
-    cases: tuple[CaseResult, ...]
-
-    @property
-    def failed(self) -> tuple[CaseResult, ...]:
-        return tuple(case for case in self.cases if case.status == "failed")
+from hndf_med.threads import one_thread_each, parallel_map
 
 
 @dataclass(frozen=True)
@@ -109,54 +77,17 @@ def run_batch(batch: Batch, cases: Sequence[Case]) -> BatchResult:
     return BatchResult(batch.out, tuple(by_name[case.name] for case in cases))
 
 
-@contextmanager
-def one_run(command: str, out: Path, settings: Mapping[str, Any], *, overwrite: bool = False) -> Iterator[Path]:
-    """Yield an empty folder whose files, if the block succeeds, replace those of the last such run in `out`.
-
-    run.json records the versions and the settings.
-    """
-    check_folder(command, out, overwrite=overwrite)
-    versions = {"hndf-med": __version__, "python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}}
-    record = Record(_as_json({"command": command, "settings": settings, "versions": versions}))
-    with staging(out, "run") as staged:
-        yield staged
-        publish(staged, out, out / RUN_RECORD, record, overwrite=overwrite)
-
-
-def changed_settings(out: Path, settings: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The settings of the last run in `out` that differ from these, with their old values; None if there was none."""
-    if (run := read_record(out / RUN_RECORD)) is None:
-        return None
-    old = run.origin["settings"]
-    return {key: old.get(key) for key, value in _as_json(settings).items() if old.get(key) != value}
-
-
-@contextmanager
-def one_thread_each() -> Iterator[None]:
-    """Our pool fills the cores already. BLAS and torch would start as many threads again under each of ours."""
-    torch = sys.modules.get("torch")
-    before = torch.get_num_threads() if torch else 0
-    with threadpool_limits(1, user_api="blas"):
-        if torch:
-            torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            if torch:
-                torch.set_num_threads(before)
-
-
 def _update(batch: Batch, case: Case) -> CaseResult:
     path = record_path(batch.out, case.name)
-    origin = _as_json({"case": case, "settings": batch.settings, "version": __version__, "extras": batch.extras})
+    origin = as_json({"case": case, "settings": batch.settings, "version": __version__, "extras": batch.extras})
     try:
-        origin |= _as_json({"content": case.content_hash(), "case_settings": batch.case_settings(case)})
+        origin |= as_json({"content": case.content_hash(), "case_settings": batch.case_settings(case)})
         old = read_record(path)
         if old and _is_current(old, origin) and old.is_intact(batch.out):
             return CaseResult(**old.row)
         with staging(batch.out, f"case-{case.name}") as staged:
             result = batch.work(case, staged)
-            publish(staged, batch.out, path, Record(origin, _as_json(result)), overwrite=batch.overwrite)
+            publish(staged, batch.out, path, Record(origin, as_json(result)), overwrite=batch.overwrite)
         return result
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -164,7 +95,7 @@ def _update(batch: Batch, case: Case) -> CaseResult:
         cause = str(error) if isinstance(error, InputError) else f"{case.path}: {type(error).__name__}: {error}"
         result = CaseResult(case.name, "failed", " ".join(cause.split()))
     with staging(batch.out, f"case-{case.name}") as nothing:
-        publish(nothing, batch.out, path, Record(origin, _as_json(result)), overwrite=False)
+        publish(nothing, batch.out, path, Record(origin, as_json(result)), overwrite=False)
     return result
 
 
@@ -174,24 +105,13 @@ def _is_current(old: Record, origin: dict[str, Any]) -> bool:
     return same and old.row["status"] != "failed" and set(origin["extras"]) <= set(old.origin["extras"])
 
 
-def check_folder(command: str, out: Path, *, overwrite: bool) -> None:
-    if out.is_file():
-        raise InputError(f"{out}: is a file. Give a folder as --out.")
-    run = read_record(out / RUN_RECORD)
-    if run and run.origin["command"] != command:
-        raise InputError(f"{out}: holds the results of {run.origin['command']}. Use another --out.")
-    for name in (RUN_RECORD, SUMMARY):
-        if not run and (out / name).exists() and not overwrite:
-            raise InputError(f"{out / name}: was not written by {command}. Use another --out, or --overwrite.")
-
-
 def _open_folder(batch: Batch, cases: Sequence[Case]) -> list[Case]:
     """Check that the folder is ours to write in, and name the cases so that none displaces an earlier one."""
     out = batch.out
     check_folder(batch.command, out, overwrite=batch.overwrite)
     records = case_records(out)
     cases = _named_apart(cases, records)
-    settings, names = _as_json(batch.settings), {case.name for case in cases}
+    settings, names = as_json(batch.settings), {case.name for case in cases}
 
     def differences(record: Record) -> list[str]:
         return [key for key in batch.shared if record.origin["settings"].get(key) != settings[key]]
@@ -223,7 +143,7 @@ def _named_apart(cases: Sequence[Case], records: Mapping[str, Record]) -> list[C
         if name != case.name and name.casefold() in taken:
             return False
         record = earlier.get(name.casefold())
-        if record is None or record.origin["case"]["path"] == _as_json(case.path):
+        if record is None or record.origin["case"]["path"] == as_json(case.path):
             return True
         with suppress(InputError, OSError):  # it will fail in its turn
             return bool(record.origin["content"] == case.content_hash())
@@ -251,16 +171,3 @@ def _write_summary(batch: Batch) -> None:
         if rows:
             write_table(staged / SUMMARY, rows)
         batch.finish(staged, records)
-
-
-def _as_json(value: Any) -> Any:
-    """The value as it will read back from a record."""
-
-    def plain(item: Any) -> Any:
-        if is_dataclass(item) and not isinstance(item, type):
-            return asdict(item)
-        if isinstance(item, Path):  # a link's own name is kept, since its suffix tells the format
-            return str(item.resolve() if item.is_dir() else item.parent.resolve() / item.name)
-        return item.tolist()
-
-    return json.loads(json.dumps(value, default=plain))

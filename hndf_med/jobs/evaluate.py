@@ -1,17 +1,17 @@
 """The `evaluate` command."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from hndf_med.errors import InputError
-from hndf_med.jobs.batch import BatchResult, CaseResult, one_run, one_thread_each
+from hndf_med.jobs.options import Inputs, Labels, Split
+from hndf_med.jobs.results import BatchResult, CaseResult
+from hndf_med.settings import Flip, Side
 
 if TYPE_CHECKING:
     from hndf_med.analysis.evaluation import Evaluated
-    from hndf_med.io.cases import Case
 
 _logger = logging.getLogger(__name__)
 
@@ -19,12 +19,12 @@ _logger = logging.getLogger(__name__)
 def evaluate(
     meshes: str | Path,
     *,
-    masks: Sequence[str | Path] | str | Path,
+    masks: Inputs,
     out: str | Path,
-    label: Sequence[str | int] | str | int = (),
-    split: Literal["training", "validation", "test", "all"] = "all",
-    side: Literal["left", "right"] | None = None,
-    flip: Literal["left-right", "front-back", "up-down"] | None = None,
+    label: Labels = (),
+    split: Split = "all",
+    side: Side | None = None,
+    flip: Flip | None = None,
     landmarks: str | Path | None = None,
     paper: bool = False,
     overwrite: bool = False,
@@ -49,30 +49,29 @@ def evaluate(
     from hndf_med.analysis.evaluation import cohort_measures, evaluate_mesh
     from hndf_med.io.cases import find_cases
     from hndf_med.io.labels import as_labels
-    from hndf_med.io.markups import read_landmarks
+    from hndf_med.io.markups import landmark_files, read_landmarks
     from hndf_med.io.meshes import read_mesh
     from hndf_med.io.tables import write_table
+    from hndf_med.jobs.runs import one_run
     from hndf_med.progress import progress
     from hndf_med.shapes.load import load_shape
-    from hndf_med.threads import parallel_map
+    from hndf_med.threads import one_thread_each, parallel_map
 
     labels = as_labels(label)
-    files, cases = (
-        _mesh_files(Path(meshes)),
-        {case.name: case for case in find_cases(masks, labels=labels, split=split)},
-    )
+    files = _mesh_files(Path(meshes))
+    cases = {case.name: case for case in find_cases(masks, labels=labels, split=split)}
     if Path(meshes).is_file() and len(cases) == 1:  # one of each belong together, whatever their names
         files = dict.fromkeys(cases, Path(meshes))
     if not files.keys() & cases.keys():
         raise InputError(f"{meshes}: no mesh is named as a mask is, such as {next(iter(cases))}. Rename the meshes.")
-    marks = {name: read_landmarks(file) for name, file in _landmarks_by_name(landmarks, cases).items()}
+    marks = {path: read_landmarks(file) for path, file in landmark_files(landmarks, list(cases.values())).items()}
 
     def measure(name: str) -> "tuple[CaseResult, Evaluated | None]":
         if name not in files or name not in cases:
             return CaseResult(name, "warning", f"not scored: it has no {'mask' if name in files else 'mesh'}"), None
         try:
             shape = load_shape(cases[name], labels=labels, side=side, flip=flip, fill_tunnels=False)
-            found = evaluate_mesh(read_mesh(files[name]), shape, marks.get(name, {}), paper=paper)
+            found = evaluate_mesh(read_mesh(files[name]), shape, marks.get(cases[name].path, {}), paper=paper)
         except InputError as error:
             return CaseResult(name, "failed", str(error)), None
         warnings = [
@@ -99,10 +98,3 @@ def _mesh_files(place: Path) -> dict[str, Path]:
 
     inner = place / "meshes"
     return {case.name: case.path for case in find_cases(inner if inner.is_dir() else place) if case.is_mesh}
-
-
-def _landmarks_by_name(folder: str | Path | None, cases: "dict[str, Case]") -> dict[str, Path]:
-    from hndf_med.jobs.register import landmark_files
-
-    by_path = landmark_files(Path(folder), list(cases.values())) if folder else {}
-    return {name: by_path[case.path] for name, case in cases.items() if case.path in by_path}

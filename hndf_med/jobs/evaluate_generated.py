@@ -6,23 +6,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hndf_med.errors import InputError
+from hndf_med.jobs.options import Inputs, Labels
 
 if TYPE_CHECKING:
     from hndf_med.analysis.samples import Sample
     from hndf_med.geometry.surface import Surface
 
-_LOG = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 _FEWEST = 5
 _REAL = "real against real"
 
 
 def evaluate_generated(
-    generated: Sequence[str | Path] | str | Path,
+    generated: Inputs,
     *,
     real: str | Path,
     out: str | Path,
     train: str | Path | None = None,
-    label: Sequence[str | int] | str | int = (),
+    label: Labels = (),
     fid: bool = True,
     network: str | Path = "timm/resnet18.a1_in1k",
     seed: int = 0,
@@ -45,9 +46,10 @@ def evaluate_generated(
     from hndf_med.analysis.samples import find_shapes, read_sample
     from hndf_med.io.labels import as_labels
     from hndf_med.io.tables import write_table
-    from hndf_med.jobs.batch import one_run, one_thread_each
+    from hndf_med.jobs.runs import one_run
     from hndf_med.report.document import REPORT_FILE
     from hndf_med.report.realism import EXAMPLES, scores_text, write_realism_report
+    from hndf_med.threads import one_thread_each
 
     labels = as_labels(label)
     paths = _named([Path(path) for path in ([generated] if isinstance(generated, str | Path) else generated)])
@@ -55,7 +57,7 @@ def evaluate_generated(
     unseen = find_shapes(Path(real), labels=labels, split="test")
     known = {} if train is None else find_shapes(Path(train), labels=labels)
     if both := sorted(unseen.keys() & known.keys()):
-        _LOG.warning("%s is in both --real and --train. If it is one patient, copies will be missed.", both[0])
+        _logger.warning("%s is in both --real and --train. If it is one patient, copies will be missed.", both[0])
     # Real against real needs a second real sample: training cases, or else the other half of the unseen ones.
     halved = len(known) < len(unseen) // 2
     limits = {paths[name]: len(readers) for name, readers in sets.items()} | {Path(real): len(unseen) // (1 + halved)}
@@ -95,8 +97,8 @@ def evaluate_generated(
         }
         write_realism_report(staged, scores, nearest, examples)
     if len({shape.triangles for sketches, _ in compared.values() for shape in sketches}) > 1:
-        _LOG.warning("The sets are meshed differently, which pictures show. For a fair test, register the real cases.")
-    _LOG.info("%d shapes of each set were compared.\n%s", count, scores_text(scores))
+        _logger.warning("The sets are meshed differently, which pictures show. To be fair, register the real cases.")
+    _logger.info("%d shapes of each set were compared.\n%s", count, scores_text(scores))
     return Path(out) / REPORT_FILE
 
 

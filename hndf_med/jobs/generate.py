@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
-from hndf_med.errors import InputError
+from hndf_med.errors import InputError, refuse
+from hndf_med.jobs.options import STL_WARNING, Labels, MeshFormat, Space
 
 _STRENGTH = 0.4
 _MOST_SHAPES = 100_000
-_ODDEST_SIZE = 4.5  # in the cohort's standard deviations
 _FINEST_SPACING = 0.001  # of the template's length, which keeps a mask under a billion voxels
 
 _logger = logging.getLogger(__name__)
@@ -25,12 +24,13 @@ def generate(
     like: str | Path | None = None,
     strength: float | None = None,
     morph_to: str | Path | None = None,
-    label: Sequence[str | int] | str | int = (),
+    label: Labels = (),
     spacing_mm: Sequence[float] | float = (),
     vertices: int | None = None,
-    format: Literal["vtp", "vtk", "ply", "obj", "stl"] = "vtp",
-    space: Literal["LPS", "RAS"] = "LPS",
+    format: MeshFormat = "vtp",
+    space: Space = "LPS",
     report: bool = False,
+    device: str = "cpu",
     overwrite: bool = False,
 ) -> Path:
     """Make synthetic organs, in correspondence with the model's registered patients.
@@ -52,8 +52,21 @@ def generate(
         format: The meshes' file format. STL loses the correspondence.
         space: The meshes' coordinates.
         report: Also write report.html.
+        device: Where torch works, such as cuda. The fused kernels are for the CPU, which may well be quicker.
         overwrite: Replace files that generate did not write, or that it wrote with other settings.
     """
+    refuse(
+        (not 1 <= count <= _MOST_SHAPES, f"--count is from 1 to {_MOST_SHAPES:,}."),
+        (seed < 0, "--seed cannot be negative."),
+        (strength is not None and not 0 <= strength <= 1, "--strength is from 0 to 1."),
+        (
+            strength is not None and (morph_to or not like),
+            "--strength needs --like, and no --morph-to.",
+        ),
+        (morph_to and not like, "--morph-to needs --like, the patient to start from."),
+        (morph_to and volume_ml, "--morph-to takes its volumes from the two patients, so leave out --volume-ml."),
+        (morph_to and count < 2, "--morph-to needs a --count of 2 or more."),
+    )
     import numpy as np
 
     from hndf_med.generation.generator import load_generator
@@ -64,59 +77,39 @@ def generate(
     from hndf_med.io.masks import write_volume
     from hndf_med.io.meshes import write_mesh
     from hndf_med.io.tables import write_table
-    from hndf_med.jobs.batch import changed_settings, one_run, one_thread_each
+    from hndf_med.jobs.runs import changed_settings, one_run
     from hndf_med.model.store import load_model, weight_files
     from hndf_med.progress import progress
-    from hndf_med.threads import parallel_map
+    from hndf_med.threads import one_thread_each, parallel_map
 
-    out, spacing, loaded = Path(out), np.ravel(spacing_mm), load_model(model)
+    out, spacing, labels, loaded = Path(out), np.ravel(spacing_mm), as_labels(label), load_model(model, device)
     finest_mm = _FINEST_SPACING * np.ptp(loaded.template_mm.vertices, axis=0).max()
-    for wrong, advice in [
-        (not 1 <= count <= _MOST_SHAPES, f"--count is from 1 to {_MOST_SHAPES:,}"),
-        (seed < 0, "--seed cannot be negative"),
-        (strength is not None and not 0 <= strength <= 1, "--strength is from 0 to 1"),
-        (
-            strength is not None and (morph_to or not like),
-            "--strength is for variations: give --like, and no --morph-to",
-        ),
-        (morph_to and not like, "--morph-to needs --like, the patient to start from"),
-        (morph_to and volume_ml, "--morph-to takes its volumes from the two patients, so leave out --volume-ml"),
-        (morph_to and count < 2, "--morph-to needs a --count of 2 or more"),
-        (len(spacing) not in (0, 1, 3), "--spacing-mm takes one number or three"),
-        (
-            not all(finest_mm <= s < 100 * finest_mm for s in spacing),
-            f"--spacing-mm is from {finest_mm:.2g} to {100 * finest_mm:.2g}",
-        ),
-    ]:
-        if wrong:
-            raise InputError(f"{advice}.")
     generator, strength = load_generator(model, loaded), _STRENGTH if strength is None else strength
-    if volume_ml is not None and not (
-        volume_ml > 0 and abs(generator.gaussian.size_of(np.log(volume_ml))) < _ODDEST_SIZE
-    ):
-        usual = loaded.norms.volume_ml.median
-        raise InputError(f"--volume-ml {volume_ml:g} is far outside the cohort, where about {usual:.4g} mL is usual.")
-    meshed = loaded if vertices is None else loaded.with_vertices(vertices)
+    least_ml, most_ml = generator.gaussian.volume_range_ml
+    refuse(
+        (len(spacing) not in (0, 1, 3), "--spacing-mm takes one number or three."),
+        (
+            not all(finest_mm <= side < 100 * finest_mm for side in spacing),
+            f"--spacing-mm is from {finest_mm:.2g} to {100 * finest_mm:.2g} for this model.",
+        ),
+        (
+            volume_ml is not None and not least_ml < volume_ml < most_ml,
+            f"--volume-ml is far outside the cohort. This model makes {least_ml:.4g} to {most_ml:.4g} mL.",
+        ),
+    )
+    meshed = loaded.with_vertices(vertices)
     settings = {"model": meshed.hash, "generator": content_hash(weight_files(model)[1]), "seed": seed}
-    settings |= {
-        "volume_ml": volume_ml,
-        "like": like,
-        "strength": strength,
-        "morph_to": morph_to,
-        "label": as_labels(label),
-    }
+    settings |= {"volume_ml": volume_ml, "like": like, "strength": strength, "morph_to": morph_to, "label": labels}
     settings |= {"count": count, "spacing_mm": spacing, "format": format, "space": space}
     changed = changed_settings(out, settings)
     if changed and not overwrite and (morph_to or changed.keys() != {"count"} or changed["count"] > count):
         option = next(iter(changed)).replace("_", "-")
         raise InputError(f"{out}: holds results made with another {option}. Use another --out, or --overwrite.")
     if format == "stl":
-        _logger.warning("warning: STL does not number its vertices, so these meshes lose their correspondence.")
+        _logger.warning(STL_WARNING)
 
     with one_thread_each(), one_run("generate", out, settings, overwrite=overwrite) as staged:
-        start, end = (
-            latent_of_file(Path(file), loaded, as_labels(label)) if file else None for file in (like, morph_to)
-        )
+        start, end = (latent_of_file(Path(file), loaded, labels) if file else None for file in (like, morph_to))
         request = Request(loaded, meshed, generator, seed, count, volume_ml, start, strength, end)
 
         def work(number: int) -> dict[str, str | float]:

@@ -3,20 +3,17 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
-from hndf_med.errors import InputError
-from hndf_med.io.cases import find_cases
-from hndf_med.io.labels import as_labels
-from hndf_med.io.text import read_json, write_text
+from hndf_med.errors import InputError, refuse
+from hndf_med.jobs.options import Labels
 
 
 def manifest(
     data: str | Path,
     *,
     out: str | Path,
-    label: Sequence[str | int] | str | int = (),
+    label: Labels = (),
     test_share: float = 0.0,
     about: str | Path | None = None,
     overwrite: bool = False,
@@ -33,9 +30,12 @@ def manifest(
         about: A JSON file whose fields, such as the source, the licence and the labels' names, are copied in.
         overwrite: Replace a different file at OUT.
     """
+    refuse((not 0 <= test_share < 1, f"--test-share is {test_share}. Give a share from 0 up to, but not including, 1."))
+    from hndf_med.io.cases import find_cases
+    from hndf_med.io.labels import as_labels
+    from hndf_med.io.text import read_json, write_text
+
     out, labels = Path(out), as_labels(label)
-    if not 0 <= test_share < 1:
-        raise InputError(f"--test-share is {test_share}. Give a share from 0 up to, but not including, 1.")
     fields = read_json(Path(about)) if about else {}
     if not isinstance(fields, dict):
         raise InputError(f'{about}: does not hold named fields. Write it as {{"licence": "..."}}.')

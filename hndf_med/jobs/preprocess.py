@@ -1,15 +1,14 @@
 """The `preprocess` command."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from hndf_med.io.cases import PREPARED_SUFFIX, Case, find_cases
-from hndf_med.io.labels import as_labels
-from hndf_med.jobs.batch import Batch, BatchResult, CaseResult, run_batch
-from hndf_med.shapes.options import DEFAULT_SAMPLING, Flip, SampleSettings, Side
+from hndf_med.jobs.options import Inputs, Labels, Split
+from hndf_med.jobs.results import BatchResult, CaseResult
+from hndf_med.settings import Flip, SampleSettings, Side
 
 if TYPE_CHECKING:
+    from hndf_med.io.cases import Case
     from hndf_med.shapes.samples import SdfSamples
     from hndf_med.shapes.shape import Shape
 
@@ -17,15 +16,15 @@ COLUMNS = ("volume_ml", "area_cm2", "slice_mm", "dice", "notes")
 
 
 def preprocess(
-    inputs: Sequence[str | Path] | str | Path,
+    inputs: Inputs,
     *,
     out: str | Path,
-    label: Sequence[str | int] | str | int = (),
-    split: Literal["training", "validation", "test", "all"] = "training",
+    label: Labels = (),
+    split: Split = "training",
     side: Side | None = None,
     flip: Flip | None = None,
     overwrite: bool = False,
-    sampling: SampleSettings = DEFAULT_SAMPLING,
+    sampling: SampleSettings = SampleSettings(),
 ) -> BatchResult:
     """Turn masks or closed meshes into surfaces and SDF samples, with a check of each case.
 
@@ -42,6 +41,9 @@ def preprocess(
         overwrite: Replace files that preprocess did not write.
         sampling: How the signed distance is sampled.
     """
+    from hndf_med.io.cases import Case, find_cases
+    from hndf_med.io.labels import as_labels
+    from hndf_med.jobs.batch import Batch, run_batch
     from hndf_med.shapes.cache import prepare
 
     reading: dict[str, Any] = {"labels": as_labels(label), "side": side, "flip": flip, "sampling": sampling}
@@ -54,10 +56,11 @@ def preprocess(
 
 
 def save_case(
-    folder: Path, case: Case, shape: "Shape", samples: "SdfSamples", *, keep_warned: bool = True
+    folder: Path, case: "Case", shape: "Shape", samples: "SdfSamples", *, keep_warned: bool = True
 ) -> CaseResult:
     """Write a case's file, and give its line of the summary. `dice` is that of the surface with the cleaned mask."""
     from hndf_med.geometry.voxelise import dice
+    from hndf_med.io.cases import PREPARED_SUFFIX
     from hndf_med.shapes.prepared import write_prepared
 
     warnings = shape.warnings

@@ -3,14 +3,16 @@
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from monai.transforms import Compose, Transform
 
 from hndf_med.errors import InputError
 from hndf_med.io.cases import Case, find_cases
-from hndf_med.jobs.batch import Batch, BatchResult, CaseResult, run_batch
+from hndf_med.jobs.batch import Batch, run_batch
+from hndf_med.jobs.options import Split
 from hndf_med.jobs.preprocess import COLUMNS, save_case
+from hndf_med.jobs.results import BatchResult, CaseResult
 from hndf_med.shapes.samples import SdfSamples
 
 KEY = "label"
@@ -22,7 +24,7 @@ def recipe(
     manifest: str | Path,
     out: str | Path,
     data: str | Path | None = None,
-    split: Literal["training", "validation", "test", "all"] = "training",
+    split: Split = "training",
     keep_warned: bool = True,
     seed: int = 0,
     overwrite: bool = False,

@@ -1,47 +1,39 @@
 """The `register` command."""
 
-from __future__ import annotations
-
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
-from hndf_med.errors import InputError
-from hndf_med.io.files import content_hash
-from hndf_med.io.markups import LANDMARK_SUFFIXES, read_landmarks
-from hndf_med.io.particles import write_project
-from hndf_med.io.records import Record
-from hndf_med.jobs.batch import Batch, BatchResult, CaseResult, run_batch
+from hndf_med.errors import InputError, refuse
+from hndf_med.jobs.options import STL_WARNING, Inputs, Labels, MeshFormat, Space, Split
+from hndf_med.jobs.results import BatchResult, CaseResult
 from hndf_med.ranks import on_first_rank
-from hndf_med.settings import FitSettings
-from hndf_med.shapes.options import Flip, Side
-
-if TYPE_CHECKING:
-    from hndf_med.io.cases import Case
+from hndf_med.settings import FitSettings, Flip, Side
 
 _logger = logging.getLogger(__name__)
 
 
 def register(
-    inputs: Sequence[str | Path] | str | Path,
+    inputs: Inputs,
     *,
     model: str | Path,
     out: str | Path,
-    label: Sequence[str | int] | str | int = (),
-    split: Literal["training", "validation", "test", "all"] = "all",
+    label: Labels = (),
+    split: Split = "all",
     side: Side | None = None,
     flip: Flip | None = None,
     situs_inversus: bool = False,
     landmarks: str | Path | None = None,
     vertices: int | None = None,
-    format: Literal["vtp", "vtk", "ply", "obj", "stl"] = "vtp",
-    space: Literal["LPS", "RAS"] = "LPS",
+    format: MeshFormat = "vtp",
+    space: Space = "LPS",
     masks: bool = False,
     fields: bool = False,
     particles: bool = False,
     implicit: bool = False,
     report: bool = False,
+    device: str = "cpu",
     overwrite: bool = False,
     fit: FitSettings = FitSettings(),
 ) -> BatchResult:
@@ -67,28 +59,33 @@ def register(
         particles: Also write ShapeWorks particles and a project.
         implicit: Also write the implicit reconstruction, by marching cubes.
         report: Also write report.html.
+        device: Where torch works, such as cuda. The fused kernels are for the CPU, which may well be quicker.
         overwrite: Replace files that register did not write, and drop cases made with another model.
         fit: How each shape is fitted.
     """
-    from hndf_med.io.cases import find_cases
+    refuse((landmarks and flip, "landmarks may lie in the mirrored or the mended space. Drop --landmarks or --flip."))
+    from hndf_med.io.cases import Case, find_cases
+    from hndf_med.io.files import content_hash
     from hndf_med.io.labels import as_labels
+    from hndf_med.io.markups import landmark_files, read_landmarks
+    from hndf_med.io.particles import write_project
+    from hndf_med.io.records import Record
+    from hndf_med.jobs.batch import Batch, run_batch
     from hndf_med.model.store import load_model, save_weights
     from hndf_med.registration.exports import write_case
     from hndf_med.registration.folder import MODEL_FILE
     from hndf_med.registration.register import register_shape
     from hndf_med.shapes.load import load_shape
 
-    if landmarks and flip:
-        raise InputError(f"{landmarks}: may lie in the mirrored space or the mended one. Drop --landmarks or --flip.")
     out, labels = Path(out), as_labels(label)
-    loaded = load_model(model) if vertices is None else load_model(model).with_vertices(vertices)
+    loaded = load_model(model, device).with_vertices(vertices)
     cases = find_cases(inputs, labels=labels, organ=loaded.organ, split=split)
-    guides = landmark_files(Path(landmarks), cases) if landmarks else {}
+    guides = landmark_files(landmarks, cases)
     reading: dict[str, Any] = {"labels": labels, "organ": loaded.organ, "side": side, "flip": flip}
     wanted = {"masks": masks, "fields": fields, "particles": particles, "implicit": implicit}
     extras = [name for name, asked in wanted.items() if asked]
     if format == "stl":
-        _logger.warning("warning: STL does not number its vertices, so these meshes lose their correspondence.")
+        _logger.warning(STL_WARNING)
 
     def work(case: Case, staged: Path) -> CaseResult:
         shape, guide = load_shape(case, **reading), guides.get(case.path)
@@ -137,18 +134,3 @@ def register(
 
         _logger.info("Report: %s", on_first_rank(lambda: write_report(out, overwrite=overwrite)))
     return result
-
-
-def landmark_files(place: Path, cases: Sequence[Case]) -> dict[Path, Path]:
-    """Each case's landmark file, by the case's path."""
-    if place.is_file():
-        if len(cases) > 1:
-            raise InputError(f"{place}: is one file for {len(cases)} cases. Give a folder with a file for each.")
-        return {cases[0].path: place}
-    candidates = ((case, place / f"{case.name}{suffix}") for suffix in LANDMARK_SUFFIXES[::-1] for case in cases)
-    files = {case.path: file for case, file in candidates if file.is_file()}
-    if not files:
-        raise InputError(
-            f"{place}: holds no landmarks for these cases, such as {cases[0].name}.mrk.json. Check the path."
-        )
-    return files

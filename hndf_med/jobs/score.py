@@ -25,7 +25,7 @@ def score(registered: str | Path, *, study: str | Path, out: str | Path, overwri
     from hndf_med.analysis.statistics import score_cohort
     from hndf_med.analysis.store import read_baseline, read_study
     from hndf_med.geometry.surface import Surface
-    from hndf_med.jobs.batch import one_run
+    from hndf_med.jobs.runs import one_run
     from hndf_med.registration.folder import RegisteredFolder
     from hndf_med.report.study import write_study_report
 

@@ -1,9 +1,9 @@
 """The `template` command."""
 
 from pathlib import Path
-from typing import Literal
 
 from hndf_med.errors import InputError
+from hndf_med.jobs.options import Space
 
 
 def template(
@@ -11,7 +11,7 @@ def template(
     model: str | Path,
     out: str | Path,
     vertices: int | None = None,
-    space: Literal["LPS", "RAS"] = "LPS",
+    space: Space = "LPS",
     overwrite: bool = False,
 ) -> Path:
     """Write a model's template mesh, whose triangles all of its meshes share.
@@ -29,8 +29,7 @@ def template(
     from hndf_med.io.meshes import write_mesh
     from hndf_med.model.store import load_model
 
-    out, loaded = Path(out), load_model(model)
-    surface = (loaded if vertices is None else loaded.with_vertices(vertices)).template_mm
+    out, surface = Path(out), load_model(model).with_vertices(vertices).template_mm
     with TemporaryDirectory() as folder:
         write_mesh(Path(folder, out.name), surface, space=space)
         content = Path(folder, out.name).read_bytes()

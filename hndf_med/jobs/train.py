@@ -3,15 +3,15 @@
 import hashlib
 import logging
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from hndf_med.errors import InputError
-from hndf_med.settings import Architecture, DiffusionSettings, TrainSettings
-from hndf_med.shapes.options import Flip, Side
+from hndf_med.errors import InputError, refuse
+from hndf_med.jobs.options import Inputs, Labels, Split
+from hndf_med.settings import Architecture, DiffusionSettings, Flip, Side, TrainSettings
 
 _WORK = ".unfinished"
 _COLUMNS = ("case", "status", "message", "dice", "assd_mm")
@@ -20,19 +20,20 @@ _logger = logging.getLogger(__name__)
 
 
 def train(
-    inputs: Sequence[str | Path] | str | Path,
+    inputs: Inputs,
     *,
     out: str | Path,
-    label: Sequence[str | int] | str | int = (),
+    label: Labels = (),
     from_: str | Path | None = None,
     organ: str | None = None,
     landmarks: str | Path | None = None,
     parts: bool = False,
     generator: bool = True,
-    split: Literal["training", "validation", "test", "all"] = "training",
+    split: Split = "training",
     side: Side | None = None,
     flip: Flip | None = None,
     seed: int = 0,
+    device: str = "cpu",
     overwrite: bool = False,
     architecture: Architecture = Architecture(),
     representation: TrainSettings = TrainSettings(),
@@ -55,58 +56,60 @@ def train(
         side: Which of a pair of organs that share a label.
         flip: Mend headers that mirror the patient along this axis.
         seed: The same seed and cases give the same model.
+        device: Where torch works, such as cuda. The fused kernels are for the CPU, which may well be quicker.
         overwrite: Replace a model that is in the folder already.
         architecture: What the model is made of.
         representation: How the template and the decoders are learned.
         diffusion: How the generator is made and trained.
     """
+    refuse(
+        (
+            from_ and (landmarks or parts or organ or not generator),
+            "--from trains only a generator. Leave out --landmarks, --parts, --organ and --no-generator.",
+        ),
+        (flip and landmarks, "--flip would leave the landmarks mirrored. Mend the headers, or leave out --landmarks."),
+        (seed < 0, "--seed cannot be negative."),
+    )
     from hndf_med.generation.generator import save_generator
     from hndf_med.generation.latent import Latent
     from hndf_med.generation.training import train_generator
     from hndf_med.io.cases import find_cases
     from hndf_med.io.files import content_hash
     from hndf_med.io.labels import as_labels
-    from hndf_med.io.markups import read_landmarks
+    from hndf_med.io.markups import landmark_files, read_landmarks
     from hndf_med.io.tables import write_table
-    from hndf_med.jobs.batch import one_run, one_thread_each
-    from hndf_med.jobs.register import landmark_files
+    from hndf_med.jobs.runs import one_run
     from hndf_med.model.bundles import write_bundle
+    from hndf_med.model.devices import find_device
     from hndf_med.model.store import GENERATOR_FILE, MODEL_FILE, load_model, save_weights
     from hndf_med.ranks import on_first_rank
     from hndf_med.shapes.cache import prepare
+    from hndf_med.threads import one_thread_each
     from hndf_med.training.cohort import Patient, register_cohort, sound_patients
     from hndf_med.training.representation import require_cases, train_representation
     from hndf_med.training.run import Run
 
-    if from_ and (landmarks or parts or organ or not generator):
-        raise InputError("--from trains only a generator. Leave out --landmarks, --parts, --organ and --no-generator.")
-    if flip and landmarks:
-        raise InputError("--flip would leave the landmarks mirrored. Mend the headers first, or leave out --landmarks.")
-    if seed < 0:
-        raise InputError("--seed cannot be negative.")
-    out, labels, model = Path(out), as_labels(label), load_model(from_) if from_ else None
+    out, labels, model = Path(out), as_labels(label), load_model(from_, device) if from_ else None
+    stages = [decoder.stage for decoder in model.flow.decoders] if model else architecture.stages
+    gridded = any(stage.decoder in ("voxel", "vector") for stage in stages)
+    refuse((generator and gridded, "a generator needs triplanes in every stage. Change them, or use --no-generator."))
     names = [str(name) for name in labels if name != "all" and not str(name).isdigit()]
     organ = model.organ if model else organ or (names[0] if len(names) == 1 else "organ")
     cases = find_cases(inputs, labels=labels, organ=organ, split=split)
-    guides = landmark_files(Path(landmarks), cases) if landmarks else {}
+    guides = landmark_files(landmarks, cases)
     reading: dict[str, Any] = {"labels": labels, "organ": organ, "side": side, "flip": flip}
     content = [
         [case.name, case.content_hash(), case.path in guides and content_hash(guides[case.path])] for case in cases
     ]
-    settings: dict[str, Any] = {
-        "cohort": _digest(content),
-        "from": model and model.hash,
-        "reading": reading,
-        "parts": parts,
-        "seed": seed,
-    }
-    settings |= {"architecture": architecture, "representation": representation, "diffusion": generator and diffusion}
+    settings: dict[str, Any] = {"cohort": _digest(content), "from": model and model.hash, "reading": reading}
+    settings |= {"parts": parts, "seed": seed, "architecture": architecture, "representation": representation}
+    settings |= {"diffusion": generator and diffusion}
     adding = model is not None and not (out / GENERATOR_FILE).exists() and _holds(out, model.hash)
     if on_first_rank(lambda: _is_finished(out, settings, overwrite=overwrite or adding)):
         _logger.info("This model is trained already.")
         return out
 
-    run = Run(out / _WORK / _digest(settings), seed)
+    run = Run(out / _WORK / _digest(settings), seed, find_device(device))
     patients = [
         Patient(
             case.name,
@@ -123,10 +126,10 @@ def train(
             model, odd = train_representation(organ, patients, architecture, representation, run)
             patients = [patient for patient in patients if patient.name not in odd]
             rows += [{"case": name, "status": "left out", "message": reason} for name, reason in odd.items()]
-        latents, fits = register_cohort(model, patients, Latent.of)
+        kept, fits = register_cohort(model, patients, lambda *fit: Latent.of(*fit).state() if generator else {}, run)
         rows = sorted(rows + fits, key=lambda row: row["case"])
-        require_cases(len(latents), rows)
-        trained = train_generator(model, latents, diffusion, run) if generator else None
+        require_cases(len(kept), rows)
+        trained = train_generator(model, list(map(Latent.from_state, kept)), diffusion, run) if generator else None
 
     def finish() -> None:
         with one_run("train", out, settings, overwrite=overwrite) as staged:
@@ -147,7 +150,7 @@ def train(
 
 def _is_finished(out: Path, settings: Mapping[str, Any], *, overwrite: bool) -> bool:
     """Whether `out` holds this very model. Another one is refused now, and not after the training."""
-    from hndf_med.jobs.batch import changed_settings, check_folder
+    from hndf_med.jobs.runs import changed_settings, check_folder
     from hndf_med.model.store import MODEL_FILE
 
     check_folder("train", out, overwrite=overwrite)

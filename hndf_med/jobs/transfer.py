@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from hndf_med.errors import InputError
-from hndf_med.io.records import RUN_RECORD, read_record
-from hndf_med.jobs.batch import Batch, BatchResult, CaseResult, run_batch
+from hndf_med.jobs.results import BatchResult, CaseResult
 
 _logger = logging.getLogger(__name__)
 
@@ -39,6 +38,8 @@ def transfer(
     from hndf_med.analysis.cohort import cases_without_mesh, warned_cases
     from hndf_med.analysis.places import Place
     from hndf_med.io.cases import Case
+    from hndf_med.io.records import RUN_RECORD, read_record
+    from hndf_med.jobs.batch import Batch, run_batch
     from hndf_med.registration.folder import MODEL_FILE, RegisteredFolder, fit_path
 
     earlier, what = read_record(Path(out) / RUN_RECORD), f"{Path(file).name} from {from_ or 'the template'}"

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -30,7 +30,7 @@ class Neighbours:
     @staticmethod
     def of(points: Points) -> "Neighbours":
         pooled = (points.reshape(-1, 4**level, 3).mean(1) for level in range(len(_WIDTHS)))
-        return Neighbours([torch.from_numpy(cKDTree(level).query(level, _NEIGHBOURS)[1]) for level in pooled])
+        return Neighbours([torch.from_numpy(KDTree(level).query(level, _NEIGHBOURS)[1]) for level in pooled])
 
 
 class _Convolution(nn.Module):
@@ -63,7 +63,7 @@ class Guide(nn.Module):
     def forward(self, points: Tensor, normals: Tensor, neighbours: Neighbours) -> Tensor:
         """Places in model space for `GUIDE_POINTS` points, which have been posed there."""
         skips, geometry, features = [], torch.cat([2 * points, normals], dim=1), None
-        for level, near in enumerate(neighbours.levels):
+        for level, near in enumerate(near.to(points.device) for near in neighbours.levels):
             stencils = _stencils(geometry[:, :3], near)
             # The gradient of the normals is the curvature at this level's scale.
             own = self.embed[level](torch.cat([geometry, 2 * (stencils @ geometry[near][..., 3:]).flatten(1)], dim=1))

@@ -10,9 +10,14 @@ from torch import Tensor
 from hndf_med.errors import InputError
 from hndf_med.flow.decoder import in_box
 from hndf_med.geometry.distance import signed_distance
-from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine
+from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine, box_affine, lattice
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import is_sphere, largest_piece
+from hndf_med.geometry.volume import Grid
+from hndf_med.geometry.voxelise import voxelise
+from hndf_med.threads import parallel_map
+
+_SPARE_CELLS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +30,7 @@ class ImplicitTemplate:
     @staticmethod
     def of(surface: Surface, half_box: Array, resolution: int) -> "ImplicitTemplate":
         points = lattice(box_affine(half_box, resolution), (resolution,) * 3)
-        distances = signed_distance(surface, points, slack=0.05)
+        distances = np.stack(list(parallel_map(lambda sheet: signed_distance(surface, sheet, slack=0.05), points)))
         return ImplicitTemplate(torch.tensor(distances, dtype=torch.float32), torch.tensor(half_box).float())
 
     def __call__(self, points: Tensor) -> Tensor:
@@ -53,14 +58,6 @@ class ImplicitTemplate:
         return apply_affine(self.affine, 3 * np.argwhere(self.distances[::3, ::3, ::3].cpu().numpy() < 0))
 
 
-def box_affine(half_box: Array, resolution: int) -> Affine:
-    return affine_from(np.diag(2 * half_box / (resolution - 1)), -half_box)
-
-
-def lattice(affine: Affine, shape: tuple[int, ...]) -> Points:
-    return apply_affine(affine, np.moveaxis(np.indices(shape, np.float32), 0, -1))
-
-
 def level_set(distances: Array, affine: Affine) -> Surface:
     """The largest piece of the zero level, closed at the grid's border."""
     from skimage.measure import marching_cubes
@@ -83,19 +80,20 @@ def spherical_level_set(distances: Array, affine: Affine) -> Surface:
 
 
 def refined_level_set(function: Callable[[Points], Array], around: Surface, cells: int) -> Surface:
-    """The zero level of `function`, on a grid with `cells` cells along the longest side of a box round `around`."""
-    from scipy.ndimage import binary_dilation
+    """The zero level of `function`, on a grid with `cells` cells along the longest side of a box round `around`.
 
-    step, thinning = np.ptp(around.vertices, axis=0).max() / cells, 4
-    affine = affine_from(step * np.eye(3), around.vertices.min(0) - 2 * thinning * step)
-    blocks = np.ceil(np.ptp(around.vertices, axis=0) / step / thinning).astype(int) + 4
-    points = lattice(affine, tuple(thinning * blocks))
-    centres = points[2::thinning, 2::thinning, 2::thinning]
-    rough = function(centres.reshape(-1, 3)).reshape(blocks)
-    # Only blocks that the surface passes are worth evaluating finely.
-    near = binary_dilation(rough < 0, np.ones((3, 3, 3))) & binary_dilation(rough >= 0, np.ones((3, 3, 3)))
-    near.flat[np.ravel_multi_index(((around.vertices - affine[:3, 3]) / step / thinning).astype(int).T, blocks)] = True
-    block = np.ones((thinning,) * 3, bool)
-    distances, wanted = np.kron(rough, block), np.kron(near, block)
-    distances[wanted] = function(points[wanted])
-    return level_set(distances, affine)
+    The function is asked only beside `around`, and then beside each node where its sign was a surprise.
+    """
+    extent = np.ptp(around.vertices, axis=0)
+    step = extent.max() / cells
+    shape = tuple(np.ceil(extent / step).astype(int) + 2 * _SPARE_CELLS)
+    affine = affine_from(step * np.eye(3), around.vertices.min(0) - _SPARE_CELLS * step)
+    inside, strides = voxelise(around, Grid(shape, affine)).ravel(), np.array([shape[1] * shape[2], shape[2], 1])
+    distances = np.where(inside, np.float32(-1), np.float32(1))
+    unasked = np.pad(np.ones(np.subtract(shape, 2), bool), 1).ravel()
+    wanted = np.concatenate([np.flatnonzero(inside[k:] != inside[:-k]) + side for k in strides for side in (0, k)])
+    while len(wanted := np.unique(wanted[unasked[wanted]])):
+        values = function(apply_affine(affine, np.stack(np.unravel_index(wanted, shape), axis=1)))
+        distances[wanted], unasked[wanted] = values, False
+        wanted = (wanted[(values < 0) != inside[wanted], None] + np.r_[strides, -strides]).ravel()
+    return level_set(distances.reshape(shape), affine)

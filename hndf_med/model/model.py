@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import torch
 
-from hndf_med.errors import InputError
+from hndf_med.errors import InputError, UsageError
 from hndf_med.flow.flow import Flow
 from hndf_med.geometry.spaces import Affine, Points
 from hndf_med.geometry.surface import Surface
@@ -65,11 +66,19 @@ class Model:
             digest.update(key.encode() + (value.numpy().tobytes() if torch.is_tensor(value) else repr(value).encode()))
         return digest.hexdigest()
 
-    def with_vertices(self, count: int) -> "Model":
+    def with_vertices(self, count: int | None) -> "Model":
         """The same model with another mesh of the same template."""
-        if count == len(self.template.vertices):
+        if count is None or count == len(self.template.vertices):
             return self
         return replace(self, template=template_mesh(self.template, count))
+
+    def on(self, device: torch.device) -> "Model":
+        """The same model with its tensors on `device`. Meshes and modes are NumPy's, and stay."""
+        if device == self.flow.device:
+            return self
+        implicit = ImplicitTemplate(self.implicit.distances.to(device), self.implicit.half_box.to(device))
+        guide = self.guide and deepcopy(self.guide).to(device)
+        return replace(self, flow=deepcopy(self.flow).to(device), implicit=implicit, guide=guide)
 
     def state(self) -> dict[str, Any]:
         """Everything, as tensors and plain values that load without unpickling code."""
@@ -97,7 +106,7 @@ class Model:
         def arrays(prefix: str) -> dict[str, Any]:
             return {key: value.numpy() for key, value in tensors(prefix).items()}
 
-        with torch.random.fork_rng():  # loading a model should not move the caller's random numbers
+        with torch.random.fork_rng(devices=[]):  # loading a model should not move the caller's random numbers
             flow = Flow([Stage(**stage) for stage in state["stages"]], state["half_extent"], state["edge"])
             guide = Guide() if tensors("guide") else None
         flow.load_state_dict(tensors("flow"))
@@ -122,7 +131,7 @@ def template_mesh(surface: Surface, vertices: int) -> Surface:
     from hndf_med.geometry.remesh import remesh
 
     if not VERTEX_LIMITS[0] <= vertices <= VERTEX_LIMITS[1]:
-        raise InputError("A template has from {} to {} vertices, not {}.".format(*VERTEX_LIMITS, vertices))
+        raise UsageError("A template has from {} to {} vertices, not {}.".format(*VERTEX_LIMITS, vertices))
     mesh = remesh(surface, vertices)
     if not is_sphere(mesh) or len(crossing_pairs(mesh)):
         raise InputError(f"The template is too thin for a mesh of {vertices} vertices. Ask for more.")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 
 from hndf_med.geometry.spaces import Array, Points, apply_affine, best_similarity
 from hndf_med.geometry.surface import Surface
@@ -39,7 +39,7 @@ class ShapePrior:
 
     def on(self, old: Surface, new: Surface) -> "ShapePrior":
         """This prior of the scaffold `old`, for another scaffold that lies close to it."""
-        return ShapePrior(new.vertices, self.modes[cKDTree(old.vertices).query(new.vertices)[1]])
+        return ShapePrior(new.vertices, self.modes[KDTree(old.vertices).query(new.vertices)[1]])
 
 
 @dataclass(frozen=True)

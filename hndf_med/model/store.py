@@ -9,6 +9,7 @@ import torch
 from hndf_med.errors import InputError
 from hndf_med.io.files import atomic, decoding
 from hndf_med.model.bundles import BUNDLES
+from hndf_med.model.devices import find_device
 from hndf_med.model.model import Model
 
 MODEL_FORMAT = 1
@@ -16,9 +17,9 @@ MODEL_FILE, GENERATOR_FILE = Path("models/model.pt"), Path("models/generator.pt"
 SHIPPED = {"pancreas": "model.pt", "liver": "liver.pt"}
 
 
-def load_model(model: str | Path) -> Model:
+def load_model(model: str | Path, device: str = "cpu") -> Model:
     """Load `pancreas`, `liver`, a trained model's folder, or a file of weights."""
-    return load_weights(weight_files(model)[0])
+    return load_weights(weight_files(model)[0]).on(find_device(device))
 
 
 def weight_files(model: str | Path) -> tuple[Path, Path]:

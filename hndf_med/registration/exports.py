@@ -1,7 +1,6 @@
 """A registered case in the forms that other tools take."""
 
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from hndf_med.io.masks import write_volume
 from hndf_med.io.meshes import write_mesh
 from hndf_med.io.particles import write_particles
 from hndf_med.model.model import Model
+from hndf_med.registration.fields import field_grid, sample_field
 from hndf_med.registration.folder import mesh_path, write_fit
 from hndf_med.registration.reconstruction import reconstruct
 from hndf_med.registration.register import Registration
@@ -58,21 +58,18 @@ def _aligned(surface: Surface, template: Surface) -> Points:
 
 
 def _write_fields(folder: Path, template: Surface, shape: Shape, fit: Registration) -> None:
-    from hndf_med.io.warps import field_grid, sample_field, write_field
-
     on_template, on_patient = template.vertices, fit.surface.vertices
     field = sample_field(fit.warp.to_patient, field_grid(on_template), starts=on_template, ends=on_patient)
-    write_field(folder / f"{shape.name}_to_patient.nii.gz", field)
+    write_volume(folder / f"{shape.name}_to_patient.nii.gz", field)
     # ITK takes a field as zero outside its grid. If the template's own place lies in the scan, resampling
     # would leave a second organ there, unless the field covers that place too.
     grid = field_grid(on_patient, also=_near_scan(on_template, shape.grid) if shape.grid else None)
     field = sample_field(fit.warp.to_template, grid, starts=on_patient, ends=on_template)
-    write_field(folder / f"{shape.name}_to_template.nii.gz", field)
+    write_volume(folder / f"{shape.name}_to_template.nii.gz", field)
 
 
 def _near_scan(points: Points, scan: Grid) -> Points | None:
     """The corners of the box that the points and the scan share, a little enlarged; None if they share none."""
-    corners = apply_affine(scan.affine, np.array(list(product(*((0, size - 1) for size in scan.shape)))))
-    slack = 0.05 * np.ptp(points, axis=0).max()
+    corners, slack = scan.corners, 0.05 * np.ptp(points, axis=0).max()
     low, high = np.maximum(points.min(0), corners.min(0)) - slack, np.minimum(points.max(0), corners.max(0)) + slack
     return np.stack([low, high]) if (low < high).all() else None

@@ -109,12 +109,8 @@ class SurfaceEnergy:
         self._rest = self._lengths * np.exp(np.log(self._edge_lengths(vertices) / self._lengths).mean())
 
     def __call__(self, vertices: Points) -> tuple[float, Points]:
-        level, edge, mesh, gradient = (
-            self._level,
-            self._edge,
-            self._mesh.with_vertices(vertices),
-            np.zeros_like(vertices),
-        )
+        level, edge, mesh = self._level, self._edge, self._mesh.with_vertices(vertices)
+        gradient = np.zeros_like(vertices)
         value = attraction(mesh, self._matches, slide=level.slide, knee=level.knee * edge, gradient=gradient)
         for pull in self._pulls:
             value += attraction(mesh, pull, slide=1, knee=_PULL_KNEE * edge, gradient=gradient)

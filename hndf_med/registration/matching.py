@@ -50,11 +50,8 @@ class Cloud:
 
     def transformed(self, affine: Affine) -> "Cloud":
         inverse = np.linalg.inv(affine)
-        points, normals, cuts = (
-            apply_affine(affine, self.points),
-            unit(self.normals @ inverse[:3, :3]),
-            self.cuts @ inverse,
-        )
+        points, normals = apply_affine(affine, self.points), unit(self.normals @ inverse[:3, :3])
+        cuts = self.cuts @ inverse
         cuts /= np.linalg.norm(cuts[:, :3], axis=1, keepdims=True)
         return Cloud(points.astype(np.float32), normals.astype(np.float32), cuts)
 
@@ -132,11 +129,8 @@ def _feet(points: Points, normals: Points, vertices: Points, corners: Faces, nea
     """`blends_of`, and the direction in which each point's distance is to count."""
     blends, directions = blends_of(points, vertices, corners), np.empty_like(points)
     for n in range(len(points)):
-        p, q, r = (
-            arm(points, n, vertices, corners[n, 0]),
-            arm(points, n, vertices, corners[n, 1]),
-            arm(points, n, vertices, corners[n, 2]),
-        )
+        a, b, c = corners[n, 0], corners[n, 1], corners[n, 2]
+        p, q, r = arm(points, n, vertices, a), arm(points, n, vertices, b), arm(points, n, vertices, c)
         gap = combined(1, combined(blends[n, 0], p, blends[n, 1], q), blends[n, 2], r)
         normal = normals[n, 0], normals[n, 1], normals[n, 2]
         direction = combined(1, gap, near if dot(gap, normal) > 0 else -near, normal)

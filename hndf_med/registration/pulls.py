@@ -71,7 +71,7 @@ def guide_pulls(model: Model, cloud: Cloud) -> list[Pull]:
     few, pulls = cloud.thinned(4 * GUIDE_POINTS), []
     for view in guide_views(model, np.c_[few.points, few.normals], _GUIDE_VIEWS):
         points, normals = view[:, :3], unit(view[:, 3:])
-        places = model.guide(model.flow.tensor(points), model.flow.tensor(normals), Neighbours.of(points)).numpy()
+        places = model.guide(*map(model.flow.tensor, (points, normals)), Neighbours.of(points)).cpu().numpy()
         pulls.append(Pull(places[::2], points[::2], _GUIDE_WEIGHT / _GUIDE_VIEWS * emphasis(model, places[::2])))
     return pulls
 
@@ -96,11 +96,8 @@ def emphasis(model: Model, places: Points) -> Array:
 def completion_pulls(model: Model, guess: Points, cloud: Cloud, *, firm: bool) -> list[Pull]:
     """Hold what the scan does not show where a `guess` at the scaffold puts it."""
     hidden = ~seen(guess, cloud.cuts)
-    return (
-        [Pull(model.scaffold.vertices[hidden], guess[hidden], (1 if firm else _LOOSE_COMPLETION) * hidden.mean())]
-        if hidden.any()
-        else []
-    )
+    weight = (1 if firm else _LOOSE_COMPLETION) * hidden.mean()
+    return [Pull(model.scaffold.vertices[hidden], guess[hidden], weight)] if weight else []
 
 
 def thin_band(points: Points) -> Points:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Points, apply_affine
@@ -56,7 +56,7 @@ def _eased(warp: Warp, trouble: Points, remedies: int) -> Warp:
     """Weaken the texels that move the trouble: the finest stage's first, then more widely and in coarser stages."""
     flow, template, code = warp.model.flow, warp.model.template, list(warp.code)
     reach = (0.5 + 0.5 * remedies) * np.sqrt(template.area / len(template.vertices))
-    near = cKDTree(trouble).query(template.vertices, distance_upper_bound=reach)[0] < reach
+    near = KDTree(trouble).query(template.vertices, distance_upper_bound=reach)[0] < reach
     points = flow.tensor(np.concatenate([trouble, template.vertices[near]]))
     for stage in range(len(code))[::-1][: 1 + remedies // _REMEDIES_PER_STAGE]:
         moved, blank = flow.leg(stage, code[stage], points), torch.zeros_like(code[stage], requires_grad=True)

@@ -5,11 +5,11 @@ from base64 import b64encode
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import depth_first_order
 
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.validity import directed_edges
 from hndf_med.geometry.volume import Volume
 
 _LEVELS = 4095  # steps of 0.05 mm on a liver
@@ -23,8 +23,7 @@ class Topology:
 
     def __init__(self, surface: Surface) -> None:
         count, faces = len(surface.vertices), surface.faces
-        links = sparse.csr_matrix((np.ones(faces.size), (faces.ravel(), np.roll(faces, 1, 1).ravel())), (count, count))
-        reached = depth_first_order(links, 0, return_predecessors=False)
+        reached = depth_first_order(directed_edges(surface), 0, return_predecessors=False)
         self._walk = np.concatenate([reached, np.setdiff1d(np.arange(count), reached)])
         self.packed = {"faces": _pack(faces.astype("<i4")), "walk": _pack(self._walk.astype("<i4"))}
 

@@ -11,8 +11,8 @@ from hndf_med import __version__
 from hndf_med.errors import InputError
 from hndf_med.io.cases import PREPARED_SUFFIX, Case
 from hndf_med.io.labels import Label
+from hndf_med.settings import Flip, SampleSettings, Side
 from hndf_med.shapes.load import load_shape
-from hndf_med.shapes.options import DEFAULT_SAMPLING, Flip, SampleSettings, Side
 from hndf_med.shapes.prepared import FORMAT_VERSION, read_prepared, write_prepared
 from hndf_med.shapes.samples import SdfSamples, sdf_samples
 from hndf_med.shapes.shape import Shape
@@ -26,7 +26,7 @@ def prepare(
     organ: str | None = None,
     side: Side | None = None,
     flip: Flip | None = None,
-    sampling: SampleSettings = DEFAULT_SAMPLING,
+    sampling: SampleSettings = SampleSettings(),
 ) -> tuple[Shape, SdfSamples]:
     """`load_shape` and `sdf_samples`, cached unless `cache_dir` is None. A preprocessed case is opened as it is."""
     if case.is_prepared and not (side or flip):

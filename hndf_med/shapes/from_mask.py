@@ -10,8 +10,8 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.tunnels import tunnel_count, without_narrow_tunnels
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.labels import Organ
+from hndf_med.settings import Side
 from hndf_med.shapes.cuts import find_cuts
-from hndf_med.shapes.options import Side
 from hndf_med.shapes.pieces import choose_piece, counted
 from hndf_med.shapes.shape import Shape
 

@@ -8,8 +8,8 @@ from hndf_med.geometry.distance import contains
 from hndf_med.geometry.spaces import Array, Faces
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import directed_edges
+from hndf_med.settings import Side
 from hndf_med.shapes.from_mask import tunnel_notes
-from hndf_med.shapes.options import Side
 from hndf_med.shapes.pieces import choose_piece, counted
 from hndf_med.shapes.shape import Shape
 

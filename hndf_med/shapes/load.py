@@ -13,9 +13,9 @@ from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.cases import Case
 from hndf_med.io.labels import Label, Organ
 from hndf_med.io.meshes import read_mesh
+from hndf_med.settings import Flip, Side
 from hndf_med.shapes.from_mask import cleaned, extract_shape
 from hndf_med.shapes.from_mesh import shape_from_mesh
-from hndf_med.shapes.options import Flip, Side
 from hndf_med.shapes.prepared import read_prepared
 from hndf_med.shapes.shape import Shape
 
@@ -46,8 +46,7 @@ def load_shape(
     if case.is_mesh:
         mesh = read_mesh(case.path)
         if flip:
-            middle = (mesh.vertices.min(0) + mesh.vertices.max(0)) / 2
-            mesh = mesh.transformed(_mirror(_axis(flip), middle))
+            mesh = mesh.transformed(_mirror(_axis(flip), mesh.box_centre))
         with _naming(case):
             return shape_from_mesh(case.name, mesh, side=side)
     found = load_organ(case, labels=labels, organ=organ, flip=flip)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array, Points
-from hndf_med.shapes.options import Side
+from hndf_med.settings import Side
 
 SPECKS = 0.05  # dropping more than this share of the organ's volume needs a look
 _PAIRED = 0.1  # the least share of the largest piece that can be the other side's organ

@@ -6,9 +6,9 @@ import numpy as np
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.distance import signed_distance
-from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine
+from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine, box_affine, lattice
 from hndf_med.geometry.surface import Surface
-from hndf_med.shapes.options import SampleSettings
+from hndf_med.settings import SampleSettings
 from hndf_med.shapes.shape import Shape
 
 MAX_GRID = 256
@@ -37,13 +37,12 @@ class SdfSamples:
 
     @property
     def grid_points(self) -> Points:
-        return _lattice(len(self.grid))
+        return _cube_points(len(self.grid))
 
 
 def unit_sphere(surface: Surface) -> Affine:
     """The map onto the smallest sphere that holds the surface and is centred on its bounding box."""
-    centre = (surface.vertices.min(0) + surface.vertices.max(0)) / 2
-    return affine_from(np.eye(3) * np.linalg.norm(surface.vertices - centre, axis=1).max(), centre)
+    return affine_from(np.eye(3) * surface.radius, surface.box_centre)
 
 
 def sdf_samples(
@@ -70,7 +69,7 @@ def grid_samples(surface: Surface, *, size: int) -> Array:
     """Distances on a regular grid over the cube round the unit sphere."""
     if not 2 <= size <= MAX_GRID:
         raise InputError(f"a grid of {size} points a side cannot be sampled. Use 2 to {MAX_GRID}.")
-    return _distances(surface, _lattice(size), slack=_GRID_SLACK)
+    return _distances(surface, _cube_points(size), slack=_GRID_SLACK)
 
 
 def _distances(surface: Surface, points: Points, *, slack: float) -> Array:
@@ -79,5 +78,5 @@ def _distances(surface: Surface, points: Points, *, slack: float) -> Array:
     return (in_mm / to_patient[0, 0]).astype(np.float32)
 
 
-def _lattice(size: int) -> Points:
-    return np.stack(np.meshgrid(*[np.linspace(-1, 1, size)] * 3, indexing="ij"), axis=-1)
+def _cube_points(size: int) -> Points:
+    return lattice(box_affine(np.ones(3), size), (size,) * 3)

@@ -11,9 +11,18 @@ from scipy.spatial.distance import cdist
 from hndf_med.flow.decoder import FacingDecoder
 from hndf_med.flow.flow import Code, Flow
 from hndf_med.geometry.distance import closest_points
-from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine, best_similarity
+from hndf_med.geometry.spaces import (
+    Affine,
+    Array,
+    Points,
+    affine_from,
+    apply_affine,
+    best_similarity,
+    box_affine,
+    lattice,
+)
 from hndf_med.geometry.surface import Surface
-from hndf_med.model.implicit import ImplicitTemplate, box_affine, lattice, spherical_level_set
+from hndf_med.model.implicit import ImplicitTemplate, spherical_level_set
 from hndf_med.model.model import Model, template_mesh
 from hndf_med.model.prior import ShapePrior
 from hndf_med.registration.pose import Pose, find_pose, settled
@@ -53,7 +62,7 @@ def sketch(model: Model, patient: Patient) -> Sketch:
     )
     fitted = model.template.with_vertices(vertices.astype(float))
     landmarks = {k: attach(fitted, apply_affine(pose.to_model, thin_band(v))) for k, v in seen.landmarks.items()}
-    return Sketch(pose, code[: levels[-1].stage + 1], vertices, scaffold, landmarks)
+    return Sketch(pose, [planes.cpu() for planes in code[: levels[-1].stage + 1]], vertices, scaffold, landmarks)
 
 
 def sketch_all(model: Model, patients: Sequence[Patient], description: str) -> list[Sketch]:

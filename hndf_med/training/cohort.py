@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,10 +17,9 @@ from hndf_med.registration.pulls import BORDER, require_on_surface, thin_band
 from hndf_med.registration.register import register_shape
 from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
-from hndf_med.training.run import shared_map
+from hndf_med.training.run import Run, State, shared_map
 
 Row: TypeAlias = dict[str, Any]
-Kept = TypeVar("Kept")
 
 _SHORTEST_BORDER = 0.03  # of all borders together; shorter ones come and go from case to case
 
@@ -69,11 +68,11 @@ def sound_patients(patients: Sequence[Patient]) -> tuple[list[Patient], list[Row
 
 
 def register_cohort(
-    model: Model, patients: Sequence[Patient], keep: Callable[[Warp, Surface], Kept]
-) -> tuple[list[Kept], list[Row]]:
+    model: Model, patients: Sequence[Patient], keep: Callable[[Warp, Surface], State], run: Run
+) -> tuple[list[State], list[Row]]:
     """Register each case as a user would. Gives what `keep` takes from each sound fit, and lines of cohort.csv."""
 
-    def register(patient: Patient) -> tuple[Kept | None, Row]:
+    def register(patient: Patient) -> tuple[State | None, Row]:
         try:
             fit = register_shape(patient.load()[0], model)
         except InputError as error:
@@ -83,7 +82,7 @@ def register_cohort(
             return None, row | {"status": "left out", "message": "; ".join(fit.warnings)}
         return keep(fit.warp, fit.surface), row | {"status": "ok"}
 
-    results = shared_map(register, patients, "registering")
+    results = run.each("registering", register, patients)
     return [kept for kept, _ in results if kept is not None], [row for _, row in results]
 
 

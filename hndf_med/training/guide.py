@@ -31,7 +31,7 @@ def train_guide(
     examples = [
         view for views in shared_map(lambda k: _views(model, patients[k], sketches[k]), taught) for view in views
     ]
-    guide = Guide()
+    guide = Guide().to(model.flow.device)
 
     def loss_of(_: int, rng: np.random.Generator) -> Tensor:
         rows, neighbours = examples[rng.integers(len(examples))]
@@ -55,7 +55,7 @@ def _deformed(points: Tensor, normals: Tensor, rng: np.random.Generator) -> tupl
     """A new patient: the same one under a random linear map and a few long waves."""
 
     def random(scale: float, *shape: int) -> Tensor:
-        return torch.tensor(rng.normal(0, scale, shape), dtype=torch.float32)
+        return torch.tensor(rng.normal(0, scale, shape), dtype=torch.float32, device=points.device)
 
     spin = random(_TURN / np.sqrt(2), 3, 3)
     linear = torch.linalg.matrix_exp(spin - spin.T + random(_STRETCH, 3, 3))

@@ -27,7 +27,8 @@ def train_jointly(
 ) -> Model:
     """Eq. 6, starting each shape from its sketch. The template is the model's own plus a smooth, learned correction."""
     flow = model.flow.requires_grad_(True)
-    correction = replace(model.implicit, distances=torch.zeros((_CORRECTION_RESOLUTION,) * 3, requires_grad=True))
+    blank = torch.zeros((_CORRECTION_RESOLUTION,) * 3, device=flow.device, requires_grad=True)
+    correction = replace(model.implicit, distances=blank)
     bases = [decoder.basis for decoder in flow.decoders]
     weights = [[planes.requires_grad_() for planes in flow.zero_code()] for _ in patients]
     samples = [
@@ -39,8 +40,8 @@ def train_jointly(
         epoch, place = divmod(number, len(patients))
         case = np.random.default_rng([run.seed, epoch]).permutation(len(patients))[place]
         code = [basis(stage) for basis, stage in zip(bases, weights[case], strict=True)]
-        for stage, start in zip(code, sketches[case].code, strict=False):
-            stage += start
+        for stage, start in enumerate(sketches[case].code):
+            code[stage] = code[stage] + start.to(flow.device)
         picked = samples[case][rng.integers(len(samples[case]), size=settings.points)]
         moved = flow.to_template(code, picked[:, :3])
         represented = model.implicit(moved) + correction.on_grid(moved)

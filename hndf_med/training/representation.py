@@ -31,7 +31,7 @@ def train_representation(
     """The model, and why each case that it left out was left out."""
 
     def step(name: str, work: Callable[[], Model]) -> Model:
-        return Model.from_state(run.once(name, lambda: work().state()))
+        return Model.from_state(run.once(name, lambda: work().state())).on(run.device)
 
     def sample(cohort: Sequence[Patient]) -> list[Patient]:
         order = np.random.default_rng(run.seed).permutation(len(cohort))
@@ -87,10 +87,8 @@ def _odd_cases(model: Model, patients: Sequence[Patient]) -> dict[str, Any]:
 
 def _strangers(model: Model, sketches: Sequence[Sketch]) -> list[Model]:
     """For each case, the model with a prior that has not seen it. Folds are runs, as repeat scans have like names."""
-    scaffolds, folds = (
-        np.stack([each.scaffold for each in sketches]),
-        np.arange(len(sketches)) * _FOLDS // len(sketches),
-    )
+    scaffolds = np.stack([each.scaffold for each in sketches])
+    folds = np.arange(len(sketches)) * _FOLDS // len(sketches)
     models = {
         fold: replace(model, prior=ShapePrior.of(scaffolds[folds != fold], model.scaffold)) for fold in set(folds)
     }

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -18,9 +18,11 @@ from hndf_med.threads import parallel_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+State: TypeAlias = dict[str, Any]  # tensors and plain values
 
 _CHECKPOINT = ("checkpoint", 1)
 _SAVE_EVERY_S = 30.0
+_SAVED_TOGETHER = 64  # items for each rank
 _WARM_UP = 0.03
 _CURVE_POINTS = 200
 
@@ -43,19 +45,32 @@ class Run:
 
     folder: Path
     seed: int
+    device: torch.device
     history: list[dict[str, Any]] = field(default_factory=list)
 
-    def once(self, name: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        """The tensors and plain values that `work` gives, or gave before."""
+    def once(self, name: str, work: Callable[[], State]) -> State:
+        """What `work` gives, or gave before."""
         if (saved := self._read(name)) is None:
             done = len(self.history)
-            with torch.random.fork_rng():
+            with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(self.seed)
                 saved = {"result": work(), "history": self.history[done:]}
             self._write(name, saved)
         else:
             self.history.extend(saved["history"])
         return dict(saved["result"])
+
+    def each(self, name: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`shared_map`, for results that are made of tensors and plain values, which are saved as they come."""
+
+        def work(part: slice) -> State:
+            return {"results": shared_map(function, items[part], f"{name}, from {part.start + 1} of {len(items)}")}
+
+        results: list[Result] = []
+        while (done := len(results)) < len(items):
+            part = slice(done, done + _SAVED_TOGETHER * rank_count())
+            results += self.once(f"{name}-{done}", partial(work, part))["results"]
+        return results
 
     def minimise(
         self,
@@ -78,16 +93,17 @@ class Run:
             for parameter, value in zip(parameters, saved["parameters"], strict=True):
                 parameter.data.copy_(value)
 
-        def gradients(number: int) -> tuple[float, tuple[Tensor | None, ...]]:
+        def gradients(number: int) -> tuple[float, list[Tensor | None]]:
             loss = loss_of(number, np.random.default_rng([self.seed, number]))
-            return loss.item(), torch.autograd.grad(loss / slots, parameters, allow_unused=True)
+            parts = torch.autograd.grad(loss / slots, parameters, allow_unused=True)
+            return loss.item(), [None if part is None else part.cpu() for part in parts]
 
         saved_at = time.monotonic()
         for step in progress(range(len(curve), steps), name):
             values, shares = zip(*shared_map(gradients, range(step * slots, (step + 1) * slots)), strict=True)
             for parameter, parts in zip(parameters, zip(*shares, strict=True), strict=True):
                 used = [part for part in parts if part is not None]
-                parameter.grad = sum(used[1:], used[0]).contiguous() if used else None
+                parameter.grad = sum(used[1:], used[0]).contiguous().to(parameter.device) if used else None
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
                 group["lr"] = float(rate * min((step + 1) / (_WARM_UP * steps), (1 + np.cos(np.pi * step / steps)) / 2))
             optimiser.step()

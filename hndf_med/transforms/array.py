@@ -19,9 +19,9 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Volume
 from hndf_med.io.cases import Case, case_name
 from hndf_med.io.labels import Label, as_labels
+from hndf_med.settings import Flip, SampleSettings, Side
 from hndf_med.shapes.from_mask import cleaned, extract_shape
 from hndf_med.shapes.load import load_organ, load_shape
-from hndf_med.shapes.options import Flip, SampleSettings, Side
 from hndf_med.shapes.samples import grid_samples, near_samples, unit_sphere
 from hndf_med.shapes.shape import Shape
 from hndf_med.transforms.tensors import file_of, tensor_grid, to_organ, to_tensor

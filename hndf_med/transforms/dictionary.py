@@ -9,7 +9,7 @@ from monai.config import KeysCollection
 from monai.transforms import MapTransform, Randomizable
 
 from hndf_med.io.labels import Label
-from hndf_med.shapes.options import Flip, SampleSettings, Side
+from hndf_med.settings import Flip, SampleSettings, Side
 from hndf_med.shapes.samples import unit_sphere
 from hndf_med.transforms import array
 

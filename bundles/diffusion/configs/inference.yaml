@@ -20,6 +20,7 @@ vertices: null
 format: null
 space: null
 report: null
+device: null
 overwrite: null
 
 # The model's DiffusionModelUNet, with its weights, for looking into. The job loads its own.
@@ -45,6 +46,7 @@ generation:
   format: "@format"
   space: "@space"
   report: "@report"
+  device: "@device"
   overwrite: "@overwrite"
 
 run: "@generation"

@@ -11,6 +11,7 @@ data: ???
 output_dir: ???
 model: "@output_dir"
 seed: null
+device: null
 overwrite: null
 
 # Preprocessing: choose labels, crop, clean, and extract the surface.
@@ -42,6 +43,7 @@ training:
   side: "@side"
   flip: "@flip"
   seed: "@seed"
+  device: "@device"
   overwrite: "@overwrite"
   diffusion: "@diffusion"
 

@@ -19,6 +19,7 @@ fields: null
 particles: null
 implicit: null
 report: null
+device: null
 overwrite: null
 
 # Preprocessing: choose labels, crop, clean, and extract the surface.
@@ -61,6 +62,7 @@ registration:
   particles: "@particles"
   implicit: "@implicit"
   report: "@report"
+  device: "@device"
   overwrite: "@overwrite"
   fit: "@fit"
 

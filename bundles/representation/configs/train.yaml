@@ -12,6 +12,7 @@ organ: null
 landmarks: null
 parts: null
 seed: null
+device: null
 overwrite: null
 
 # Preprocessing: choose labels, crop, clean, extract the surface, normalise, and sample its signed distance.
@@ -54,6 +55,7 @@ training:
   landmarks: "@landmarks"
   parts: "@parts"
   seed: "@seed"
+  device: "@device"
   overwrite: "@overwrite"
   architecture: "@architecture"
   representation: "@representation"
