@@ -14,6 +14,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from hndf_med import __version__
 from hndf_med.console import announce, speaking
+from hndf_med.errors import UsageError
 from hndf_med.ranks import rank
 
 # Each is the function of that name in the module hndf_med.jobs.<name>.
@@ -47,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     try:
         function, bound, _ = app.parse_args(tokens, print_error=False, exit_on_error=False)
-    except CycloptsError as error:
+    except (CycloptsError, UsageError) as error:
         command = f"hndf-med {tokens[0]}" if chosen in JOBS else "hndf-med"
         print(f"error: {' '.join(str(error).split())} See {command} --help.", file=sys.stderr)
         return 2

@@ -139,7 +139,7 @@ class HybridSettings(_Checked):
         regularisation: The weights of eq. 8.
     """
 
-    _needed = "points learning_rate"
+    _needed = "points"
 
     steps: int = 0
     points: int = 4096
@@ -182,7 +182,7 @@ class TrainSettings(_Checked):
         guide_epochs: Passes over the cohort that train the guide, when there are landmarks or parts.
     """
 
-    _needed = "most_cases points learning_rate"
+    _needed = "most_cases points"
 
     averaging_rounds: int = 3
     epochs: int = 60
@@ -206,7 +206,7 @@ class DiffusionSettings(_Checked):
         learning_rate: AdamW's, at the start.
     """
 
-    _needed = "channels timesteps most_modes learning_rate"
+    _needed = "channels timesteps most_modes"
 
     channels: tuple[int, ...] = (32, 32, 32)
     timesteps: int = 12

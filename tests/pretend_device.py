@@ -54,8 +54,9 @@ library.impl("_copy_from", copy, "PrivateUse1")
 for made in (ATEN.empty.memory_format, ATEN.empty_strided.default, ATEN.eye.default, ATEN.linspace.default):
     library.impl(made, factory(made), "PrivateUse1")
 
+torch.autograd.set_multithreading_enabled(False)
+
 if __name__ == "__main__":
-    torch.autograd.set_multithreading_enabled(False)
     status = main()
     print(*CALLS)
     sys.exit(status)

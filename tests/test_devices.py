@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,21 +12,38 @@ import pytest
 import torch
 
 import hndf_med
+from hndf_med.generation.latent import Latent
+from hndf_med.generation.training import train_generator
 from hndf_med.geometry.distance import distance_to
-from hndf_med.settings import FitSettings, HybridSettings
+from hndf_med.io.cases import find_cases
+from hndf_med.model.devices import find_device
+from hndf_med.model.warp import Warp
+from hndf_med.settings import DiffusionSettings, FitSettings, HybridSettings, TrainSettings
+from hndf_med.shapes.cache import prepare
+from hndf_med.training.averaging import sketch_all
+from hndf_med.training.cohort import Patient
+from hndf_med.training.guide import train_guide
+from hndf_med.training.joint import train_jointly
+from hndf_med.training.run import Run
 
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}  # the pretend device has no threads of its own for autograd
 NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
 @pytest.fixture(params=["pretend", pytest.param("cuda", marks=NEEDS_CUDA)])
-def elsewhere(request):
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def elsewhere(device):
     """Runs a command on the device. On the pretend one, checks that an `operation` was really done there."""
 
     def run(*arguments, operation):
-        pretend = request.param == "pretend"
+        pretend = device == "pretend"
         program = [Path(__file__).with_name("pretend_device.py")] if pretend else ["-m", "hndf_med"]
-        command = [sys.executable, *program, *arguments, "--device", request.param]
-        output = subprocess.check_output(command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+        command = [sys.executable, *program, *arguments, "--device", device]
+        output = subprocess.check_output(command, text=True, env=ONE_THREAD)
         assert not pretend or operation in output.split()
 
     return run
@@ -45,3 +64,31 @@ def test_generation(elsewhere, tmp_path):
     elsewhere("generate", "--model", "pancreas", "--count", "1", "--out", tmp_path / "other", operation="convolution")
     ours, theirs = (hndf_med.read_mesh(tmp_path / name / "meshes/sample_00000.vtp") for name in ("cpu", "other"))
     assert np.linalg.norm(ours.vertices - theirs.vertices, axis=1).mean() < 0.05
+
+
+def test_each_training_loop(scans, device, tmp_path):
+    code = "import pretend_device; " * (device == "pretend") + "import sys, test_devices as t; t.compare(*sys.argv[1:])"
+    command = [sys.executable, "-c", code, scans, tmp_path, device]
+    subprocess.run(command, check=True, cwd=Path(__file__).parent, env=ONE_THREAD)
+
+
+def compare(scans, folder, device):
+    """A few steps of joint training, the guide's and the generator's, here and there."""
+    model = hndf_med.load_model("pancreas").with_vertices(1000)
+    model = replace(model, landmarks={"spot": model.template.vertices[:1]})
+    patients = [Patient(case.name, partial(prepare, case, None)) for case in find_cases(scans)] * 2
+    sketches = [replace(each, landmarks={"spot": ()}) for each in sketch_all(model, patients[:2], "")] * 2
+    warps = [Warp(model, [*each.code, model.flow.zero_code()[2]], np.eye(4), (3, 2, 2)) for each in sketches[:2]]
+    latents = [Latent.of(warps[0], warps[0].surface()), Latent.of(warps[1], warps[1].surface())]
+    latents += [replace(latents[0], detail=share * latents[1].detail, log_volume=share) for share in (2, 3, -1, 0)]
+    settings, losses = TrainSettings(epochs=3, points=500, guide_epochs=3), []
+    for name in (device, "cpu"):  # in this order, because joint training changes the model that it is given
+        run = Run(Path(folder, name), 0, find_device(name))
+        there = model.on(run.device)
+        train_generator(there, latents, DiffusionSettings(channels=(8, 8), epochs=2), run)
+        torch.manual_seed(0)
+        train_guide(there, patients, sketches, settings, run)
+        train_jointly(there, patients, sketches, settings, run)
+        assert there.flow.device.type == name and len(run.history) == 9
+        losses.append([row["loss"] for row in run.history])
+    assert losses[0] == pytest.approx(losses[1], rel=0.01)

@@ -52,7 +52,8 @@ def test_the_unet_learns_that_two_channels_are_twins(tmp_path):
         noise = torch.Generator().manual_seed(number)
         return diffusion.loss(torch.randn(1, 24, 24, generator=noise).expand(2, -1, -1), noise)
 
-    Run(tmp_path, 0).minimise("test", torch.optim.Adam(diffusion.parameters(), 0.005), loss_of, steps=300, slots=1)
+    run = Run(tmp_path, 0, torch.device("cpu"))
+    run.minimise("test", torch.optim.Adam(diffusion.parameters(), 0.005), loss_of, steps=300, slots=1)
     assert np.corrcoef(sampled(diffusion, (2, 24, 24), 2).transpose(0, 1).flatten(1))[0, 1] > 0.7
 
 

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from cohorts import ball
 
 from hndf_med import InputError, RegisteredFolder, load_model, read_mesh, register, template
 from hndf_med.geometry.distance import distance_to
@@ -170,15 +171,15 @@ def test_template_replaces_only_itself(tmp_path):
 @pytest.mark.parametrize("handedness", [1, -1])
 def test_a_map_too_steep_for_the_voxels_is_written_without_folds(handedness):
     def sheared(points):  # each shear keeps volume, but ripples faster than the voxels can follow
-        x, y, z = points.T
+        x, y, z = np.moveaxis(points, -1, 0)
         x = x + 3 * np.sin(1.1 * y) * np.exp(-(x**2 + z**2) / 10)
         y = y + 3 * np.sin(1.1 * x) * np.exp(-(y**2 + z**2) / 10)
-        return np.c_[x, y, handedness * z]
+        return np.stack([x, y, handedness * z], -1)
 
     def least_jacobian(displacements):
         return (handedness * np.linalg.det(np.stack(np.gradient(displacements, axis=(0, 1, 2)), -1) + np.eye(3))).min()
 
-    grid, starts = Grid((21, 21, 21), affine_from(np.eye(3), np.full(3, -10))), np.array([[0.3, 0.2, 0.1]])
+    grid, starts = Grid((21, 21, 21), affine_from(np.eye(3), np.full(3, -10))), 8.3 * ball(60).vertices
     points = np.moveaxis(np.indices(grid.shape), 0, -1).reshape(-1, 3) - 10.0
     assert least_jacobian((sheared(points) - points).reshape(21, 21, 21, 3)) < 0
     assert least_jacobian(sample_field(sheared, grid, starts=starts, ends=sheared(starts)).voxels) > 0

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from cohorts import ball
 from made_masks import load, save, sphere
 from scipy.spatial.transform import Rotation
 
@@ -12,6 +13,7 @@ from hndf_med.geometry.spaces import affine_from, apply_affine
 from hndf_med.geometry.validity import crossing_pairs, is_sphere
 from hndf_med.geometry.voxelise import mask_of
 from hndf_med.io.masks import write_volume
+from hndf_med.model.implicit import refined_level_set
 from hndf_med.model.store import load_model, load_weights, save_weights
 from hndf_med.model.warp import Warp
 from hndf_med.registration.reconstruction import reconstruct
@@ -196,3 +198,12 @@ def test_a_model_file_that_cannot_be_trusted_is_refused(tmp_path, capsys, conten
     with pytest.raises(InputError, match=cause):
         load_model(tmp_path / "model.pt")
     assert "ran" not in capsys.readouterr().out
+
+
+def test_a_level_set_is_followed_away_from_the_mesh_that_stands_for_it():
+    def egg(points):
+        return np.linalg.norm(points / (1.1, 0.8, 1), axis=1) - 1
+
+    surface = refined_level_set(egg, ball(), 64)
+    assert np.abs(egg(surface.vertices)).max() < 1e-3
+    assert surface.volume == pytest.approx(0.88 * 4 / 3 * np.pi, rel=0.01)

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from hndf_med.analysis import atlas
 from hndf_med.analysis.cargo import load_cargo
 from hndf_med.analysis.places import Place
-from hndf_med.analysis.transfer import vote
+from hndf_med.analysis.transfer import carry_image, vote
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import affine_from, apply_affine
 from hndf_med.geometry.volume import Grid, Volume
@@ -133,6 +133,19 @@ def test_a_volume_with_its_masks_mirrored_header_is_mended_like_the_mask(tmp_pat
     write_volume(tmp_path / "parts.nii", Volume(parts(ONE).voxels, false))
     found = read_volume(carried(tmp_path / "parts.nii", replace(ONE, flipped=True), ONE)[0])
     np.testing.assert_array_equal(found.voxels, parts(ONE).voxels * ONE.organ.voxels)
+
+
+def test_voxels_far_finer_than_the_flow_are_carried_as_the_flow_would():
+    grid = Grid((40, 50, 30), ONE.grid.affine @ affine_from(np.diag([0.1, 0.15, 0.05]), [33, 28, 11]))
+    inside = np.random.default_rng(0).random(grid.shape) < 0.01
+    asked = []
+    fine = replace(
+        ONE, mask=Volume(inside, grid.affine), scan=grid, to_template=lambda p: asked.append(p) or ONE.to_template(p)
+    )
+    ramp = Volume(centres(OTHER.grid) @ [1.0, 2, 3], OTHER.grid.affine)
+    exact = ONE.carry(fine.organ_points, OTHER) @ [1, 2, 3]
+    assert carry_image(ramp, OTHER, fine, outside=0) == pytest.approx(exact, abs=0.01)
+    assert sum(map(len, asked)) != inside.sum()  # it was the cells' corners that went through the flow
 
 
 def test_the_vote_counts_background_and_settles_ties_by_the_lowest_label():

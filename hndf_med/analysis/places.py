@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hndf_med.geometry.spaces import Points, apply_affine
+from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import mask_of
@@ -56,9 +56,14 @@ class Place:
         return self.scan or self.organ.grid
 
     @cached_property
+    def organ_voxels(self) -> Array:
+        """(voxels, 3) indices in `organ`."""
+        return np.argwhere(self.organ.voxels)
+
+    @cached_property
     def organ_points(self) -> Points:
-        """The centres of the organ's voxels."""
-        return apply_affine(self.organ.affine, np.argwhere(self.organ.voxels))
+        """The centres of those voxels."""
+        return apply_affine(self.organ.affine, self.organ_voxels)
 
     def carry(self, points: Points, target: "Place") -> Points:
         return target.from_template(self.to_template(points))

@@ -3,15 +3,19 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+import torch
 
 from hndf_med.analysis.cohort import in_correspondence
 from hndf_med.analysis.places import Place
-from hndf_med.analysis.voxels import OrganLabels, interpolated, nearest_voxels
-from hndf_med.geometry.spaces import Array, Points
+from hndf_med.analysis.voxels import OrganLabels, interpolated
+from hndf_med.flow.decoder import in_box
+from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Volume
 
 _POINTS_AT_ONCE = 250_000  # a liver has millions of voxels, and the flow keeps several copies of its points
+_FINEST = 0.007  # of the root of the area, which is half an edge: 2 mm on a liver
+_WORTH_INTERPOLATING = 4  # voxels in a cell
 
 
 def carry_landmarks(landmarks: Mapping[str, Points], source: Place, target: Place) -> dict[str, Points]:
@@ -44,7 +48,9 @@ def carry_image(image: Volume, source: Place, target: Place, *, outside: float) 
 def on_grid(values: Array, place: Place, *, outside: float = 0) -> Volume:
     """Values at `place.organ_points` as a volume on the place's whole grid."""
     voxels = np.full(place.grid.shape, outside, values.dtype, order="F")
-    voxels[nearest_voxels(place.grid, place.organ_points)[0]] = values
+    onto = np.rint(np.linalg.solve(place.grid.affine, place.organ.affine)).astype(int)  # only axes and corner differ
+    flat = np.cumprod((1, *place.grid.shape[:2])) @ onto[:3]
+    voxels.reshape(-1, order="F")[place.organ_voxels @ flat[:3] + flat[3]] = values
     return Volume(voxels, place.grid.affine)
 
 
@@ -64,6 +70,17 @@ def vote(ballots: Iterable[Array]) -> tuple[Array, Array]:
 
 
 def _origins(source: Place, target: Place) -> Iterable[Points]:
-    points = target.organ_points
-    for start in range(0, len(points), _POINTS_AT_ONCE):
-        yield target.carry(points[start : start + _POINTS_AT_ONCE], source)
+    """Where `target.organ_points` lie in `source`. Voxels that are much finer than the flow are interpolated."""
+    organ, voxels = target.organ, target.organ_voxels
+    parts = np.array_split(voxels, -(-len(voxels) // _POINTS_AT_ONCE))
+    strides = np.maximum(_FINEST * np.sqrt(target.surface.area) // organ.grid.spacing_mm, 1).astype(int)
+    if strides.prod() < _WORTH_INTERPOLATING:
+        return (target.carry(apply_affine(organ.affine, part), source) for part in parts)
+    needed = np.zeros(np.array(organ.grid.shape) // strides + 2, bool)
+    needed[tuple((voxels // strides).T)] = True
+    for axis in range(3):  # a cell's upper corners too
+        needed |= np.roll(needed, 1, axis)
+    nodes = torch.zeros(*needed.shape, 3)
+    nodes.numpy()[needed] = target.carry(apply_affine(organ.affine, np.argwhere(needed) * strides), source)
+    scale = torch.tensor(2 / strides / np.subtract(needed.shape, 1), dtype=torch.float32)
+    return (in_box(nodes.movedim(3, 0), torch.from_numpy(part) * scale - 1).numpy() for part in parts)

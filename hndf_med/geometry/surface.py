@@ -46,11 +46,11 @@ class Surface:
         arms = self.vertices.take(self.faces[:, 0], axis=0) - self.vertices[0]
         return float(np.einsum("ij,ij->", arms, self._area_vectors) / 3)
 
-    @property
+    @cached_property
     def box_centre(self) -> Points:
         return (self.vertices.min(0) + self.vertices.max(0)) / 2
 
-    @property
+    @cached_property
     def radius(self) -> float:
         """From `box_centre` to the farthest vertex."""
         return float(np.linalg.norm(self.vertices - self.box_centre, axis=1).max())
