@@ -1,6 +1,6 @@
 """How time and memory grow with the cohort. Use an idle machine.
 
-    python benchmarks/scaling.py MASKS --label 4 5 [--model pancreas] [--only NAME...]
+    python benchmarks/scaling.py MASKS [--label L...] [--model pancreas] [--only NAME...]
 
 Each command runs on every tenth mask of the folder, and then on all of them.
 """

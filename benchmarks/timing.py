@@ -1,6 +1,7 @@
 """The time and the memory that a job takes through each of its doors."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -49,6 +50,6 @@ def cost(arguments: list[object]) -> tuple[float, float]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    if status and b" failed: " not in output.splitlines()[-1]:  # a batch with a failed case still ran to its end
+    if status and not re.search(rb"^[1-9]\d* ok, ", output, re.MULTILINE):  # a batch may well fail a few cases
         raise SystemExit(output.decode())
     return time.perf_counter() - began, usage.ru_maxrss / 1e6

@@ -153,6 +153,13 @@ def test_the_jobs_own_errors_are_one_line_and_failed_cases_give_status_1(run):
         run(REGISTER, "--data bad.nii --output_dir o")
 
 
+def test_the_papers_recipe_overlays_both_configs(run, given):
+    run([str(TRAIN), str(TRAIN.with_name("paper.yaml"))], "training --data d --output_dir o")
+    assert [stage.decoder for stage in given["architecture"].stages] == ["mlp"]
+    run([str(REGISTER), str(TRAIN.with_name("paper.yaml"))], "registration --data d --output_dir o")
+    assert given["fit"].hybrid.steps and given["fit"].hybrid.grid and not given["fit"].levels
+
+
 def test_the_diffusion_config_gives_monais_unet():
     parser = monai.bundle.ConfigParser()
     parser.read_config(GENERATE)

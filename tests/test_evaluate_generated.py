@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist, pdist
 
 from hndf_med.analysis import pictures
 from hndf_med.analysis.fid import cluster_precision_recall, frechet_distance, picture_scores
-from hndf_med.analysis.realism import chamfer_mm, sharp_bend_degrees, size_ratios, sketch
+from hndf_med.analysis.realism import chamfer_mm, profile, sharp_bend_degrees, size_ratios
 from hndf_med.errors import InputError
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.tables import read_table
@@ -44,7 +44,7 @@ def test_the_views_are_evenly_spread():
 
 def test_the_chamfer_kernel_is_the_plain_one_and_ignores_position():
     rng = np.random.default_rng(0)
-    a, b = (sketch(shape, rng) for shape in (ellipsoid((20, 20, 20)), ellipsoid((30, 30, 30), centre=(500, 0, 0))))
+    a, b = (profile(shape, rng) for shape in (ellipsoid((20, 20, 20)), ellipsoid((30, 30, 30), centre=(500, 0, 0))))
     gaps = cdist(a.cloud.T, b.cloud.T)
     assert chamfer_mm([a], [b]).item() == pytest.approx((gaps.min(0).mean() + gaps.min(1).mean()) / 2, rel=1e-4)
     assert chamfer_mm([a], [b]).item() == pytest.approx(10, abs=0.5)
@@ -54,7 +54,7 @@ def test_bends_are_angles_and_are_only_compared_between_like_meshes():
     corners = np.array([[1.0, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
     tetrahedron = Surface(corners, np.array([[0, 1, 2], [0, 3, 1], [0, 2, 3], [1, 3, 2]]))
     assert sharp_bend_degrees(tetrahedron) == pytest.approx(np.degrees(np.arccos(-1 / 3)))
-    fine, coarse = ([sketch(ball(count), np.random.default_rng(0))] for count in (400, 100))
+    fine, coarse = ([profile(ball(count), np.random.default_rng(0))] for count in (400, 100))
     assert size_ratios(fine, fine)["bend"] == 1
     assert np.isnan(size_ratios(coarse, fine)["bend"])
 

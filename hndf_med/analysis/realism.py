@@ -18,7 +18,7 @@ _COPY_MARGIN = 0.9
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
+class Profile:
     """All that the measures need of one shape. The clouds are (3, points), about the surface's centre."""
 
     cloud: Array
@@ -38,11 +38,11 @@ class Nearest:
     coarse_mm: Array
 
 
-def sketch(surface: Surface, rng: np.random.Generator) -> Sketch:
+def profile(surface: Surface, rng: np.random.Generator) -> Profile:
     centre = np.average(surface.vertices, axis=0, weights=surface.vertex_areas)
     dense = np.ascontiguousarray((surface.sample(_DENSE_POINTS, rng)[0] - centre).T, dtype=np.float32)
     cloud, bend = dense[:, :_POINTS].copy(), sharp_bend_degrees(surface)
-    return Sketch(cloud, dense, abs(surface.volume) / 1000, surface.area / 100, bend, len(surface.faces))
+    return Profile(cloud, dense, abs(surface.volume) / 1000, surface.area / 100, bend, len(surface.faces))
 
 
 def sharp_bend_degrees(surface: Surface) -> float:
@@ -56,13 +56,13 @@ def sharp_bend_degrees(surface: Surface) -> float:
     return float(np.percentile(np.degrees(np.arccos(cosines.clip(-1, 1))), 99)) if len(shared) else np.nan
 
 
-def chamfer_mm(rows: Sequence[Sketch], columns: Sequence[Sketch]) -> Array:
+def chamfer_mm(rows: Sequence[Profile], columns: Sequence[Profile]) -> Array:
     """(rows, columns) mean distances from a point of either cloud to the nearest point of the other."""
     clouds = np.stack([column.cloud for column in columns])
     return np.stack(list(parallel_map(lambda row: _chamfer(row.cloud, clouds), rows)))
 
 
-def likeness(generated: Sequence[Sketch], real: Sequence[Sketch]) -> dict[str, float]:
+def likeness(generated: Sequence[Profile], real: Sequence[Profile]) -> dict[str, float]:
     """For equally many shapes, in per cent.
 
     nna: shapes whose nearest neighbour is of their own kind. coverage: real shapes that are a generated one's nearest.
@@ -74,15 +74,15 @@ def likeness(generated: Sequence[Sketch], real: Sequence[Sketch]) -> dict[str, f
     return {"nna": 100 * float(own_kind.mean()), "coverage": 100 * len(covered) / count}
 
 
-def size_ratios(generated: Sequence[Sketch], real: Sequence[Sketch]) -> dict[str, float]:
+def size_ratios(generated: Sequence[Profile], real: Sequence[Profile]) -> dict[str, float]:
     """Generated over real: the median volume, area and bend, and the volumes' interquartile range.
 
     Angles depend on the triangles' size, so the bend is NaN unless all meshes have equally many.
     """
 
-    def figures(sketches: Sequence[Sketch]) -> Array:
+    def figures(profiles: Sequence[Profile]) -> Array:
         low, median, high = np.percentile(
-            [(s.volume_ml, s.area_cm2, s.bend_degrees) for s in sketches], [25, 50, 75], 0
+            [(s.volume_ml, s.area_cm2, s.bend_degrees) for s in profiles], [25, 50, 75], 0
         )
         return np.array([*median, high[0] - low[0]])
 
@@ -92,7 +92,7 @@ def size_ratios(generated: Sequence[Sketch], real: Sequence[Sketch]) -> dict[str
     return {"volume": volume, "area": area, "spread": spread, "bend": bend if comparable else np.nan}
 
 
-def nearest_known(shapes: Sequence[Sketch], known: Sequence[Sketch]) -> Nearest:
+def nearest_known(shapes: Sequence[Profile], known: Sequence[Profile]) -> Nearest:
     """Two sparse clouds of one surface lie almost as far apart as two similar patients do, which can hide a copy.
 
     So the best few candidates are measured again, against dense clouds.

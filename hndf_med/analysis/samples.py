@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hndf_med.analysis.realism import Sketch, sketch
+from hndf_med.analysis.realism import Profile, profile
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import crossing_pairs
 from hndf_med.io.cases import Case, find_cases
@@ -28,7 +28,7 @@ class Sample:
     """A set's shapes in random order. Only the first few keep their `surfaces`. `crossed` is None if not checked."""
 
     names: list[str]
-    sketches: list[Sketch]
+    profiles: list[Profile]
     surfaces: list[Surface]
     crossed: int | None
 
@@ -53,14 +53,14 @@ def read_sample(readers: Readers, role: str, *, keep: int, seed: int, check: boo
     listed = list(readers)
     names = [listed[index] for index in np.random.default_rng(entropy).permutation(len(listed))]
 
-    def read(index: int) -> tuple[Sketch, Surface, bool]:
+    def read(index: int) -> tuple[Profile, Surface, bool]:
         surface = readers[names[index]]()
         crossed = check and len(crossing_pairs(surface)) > 0
-        return sketch(surface, np.random.default_rng((*entropy, index + 1))), surface, crossed
+        return profile(surface, np.random.default_rng((*entropy, index + 1))), surface, crossed
 
-    sketches, surfaces, crossed = [], list[Surface](), 0
+    profiles, surfaces, crossed = [], list[Surface](), 0
     for summary, surface, crosses in progress(parallel_map(read, range(len(names))), f"read {role}", len(names)):
-        sketches.append(summary)
+        profiles.append(summary)
         surfaces += [surface] if len(surfaces) < keep else []
         crossed += crosses
-    return Sample(names, sketches, surfaces, crossed if check else None)
+    return Sample(names, profiles, surfaces, crossed if check else None)

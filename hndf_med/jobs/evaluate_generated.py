@@ -77,17 +77,17 @@ def evaluate_generated(
             training = read_sample(known, "training", keep=count, seed=seed)
             samples = {n: read_sample(r, "generated", keep=count, seed=seed, check=True) for n, r in sets.items()}
             second, start = (reference, count) if halved else (training, 0)
-            compared = {_REAL: (second.sketches[start : start + count], second.surfaces[start:])}
-            compared |= {name: (sample.sketches, sample.surfaces) for name, sample in samples.items()}
+            compared = {_REAL: (second.profiles[start : start + count], second.surfaces[start:])}
+            compared |= {name: (sample.profiles, sample.surfaces) for name, sample in samples.items()}
             pictures = scorer(reference.surfaces[:count], {n: s for n, (_, s) in compared.items()}) if scorer else {}
             copies, nearest = _copies(samples, reference, training) if known else ({}, [])
             scores: list[dict[str, Any]] = [
                 {"set": name, "compared": count, **pictures.get(name, {})}
-                | likeness(sketches[:count], reference.sketches[:count])
-                | size_ratios(sketches, reference.sketches + training.sketches)
+                | likeness(profiles[:count], reference.profiles[:count])
+                | size_ratios(profiles, reference.profiles + training.profiles)
                 | copies.get(name, {})
-                | ({"crossed": samples[name].crossed, "meshes": len(sketches)} if name in samples else {})
-                for name, (sketches, _) in compared.items()
+                | ({"crossed": samples[name].crossed, "meshes": len(profiles)} if name in samples else {})
+                for name, (profiles, _) in compared.items()
             ]
         write_table(staged / "scores.csv", map(_rounded, scores))
         if nearest:
@@ -96,7 +96,7 @@ def evaluate_generated(
             name: sample.surfaces[: min(count, EXAMPLES)] for name, sample in {"real": reference, **samples}.items()
         }
         write_realism_report(staged, scores, nearest, examples)
-    if len({shape.triangles for sketches, _ in compared.values() for shape in sketches}) > 1:
+    if len({shape.triangles for profiles, _ in compared.values() for shape in profiles}) > 1:
         _logger.warning("The sets are meshed differently, which pictures show. To be fair, register the real cases.")
     _logger.info("%d shapes of each set were compared.\n%s", count, scores_text(scores))
     return Path(out) / REPORT_FILE
@@ -139,10 +139,10 @@ def _copies(
     """Each set's novelty and count of copies, and each generated shape's nearest training case, closest first."""
     from hndf_med.analysis.realism import are_copies, nearest_known, novelty
 
-    usual = nearest_known(unseen.sketches, training.sketches)
+    usual = nearest_known(unseen.profiles, training.profiles)
     scores, rows = {}, list[dict[str, Any]]()
     for name, sample in samples.items():
-        found = nearest_known(sample.sketches, training.sketches)
+        found = nearest_known(sample.profiles, training.profiles)
         copied = are_copies(found, usual)
         scores[name] = {"novelty": novelty(found, usual), "copies": int(copied.sum())}
         for case, index, distance_mm, copy in zip(sample.names, found.index, found.distance_mm, copied, strict=True):

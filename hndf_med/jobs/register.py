@@ -73,7 +73,7 @@ def register(
     from hndf_med.jobs.batch import Batch, run_batch
     from hndf_med.model.store import load_model, save_weights
     from hndf_med.registration.exports import write_case
-    from hndf_med.registration.folder import MODEL_FILE
+    from hndf_med.registration.folder import MODEL_COPY
     from hndf_med.registration.register import register_shape
     from hndf_med.shapes.load import load_shape
 
@@ -106,7 +106,7 @@ def register(
         return CaseResult(case.name, "warning" if warnings else "ok", "; ".join(warnings), values)
 
     def finish(staged: Path, records: Mapping[str, Record]) -> None:
-        save_weights(loaded, staged / MODEL_FILE)
+        save_weights(loaded, staged / MODEL_COPY)
         meshes = {
             case: next(Path(file) for file in record.files if file.startswith("meshes/"))
             for case, record in records.items()

@@ -40,7 +40,7 @@ def transfer(
     from hndf_med.io.cases import Case
     from hndf_med.io.records import RUN_RECORD, read_record
     from hndf_med.jobs.batch import Batch, run_batch
-    from hndf_med.registration.folder import MODEL_FILE, RegisteredFolder, fit_path
+    from hndf_med.registration.folder import MODEL_COPY, RegisteredFolder, fit_path
 
     earlier, what = read_record(Path(out) / RUN_RECORD), f"{Path(file).name} from {from_ or 'the template'}"
     if earlier and (held := earlier.origin["settings"].get("carried", what)) != what and not overwrite:
@@ -56,7 +56,7 @@ def transfer(
         raise InputError(f"{registered}: holds no registered case. See its summary.csv for why they failed.")
     cargo, warned = load_cargo(Path(file), Place.of(folder, from_), kind=kind), warned_cases(folder)
     targets: dict[Path, str | None] = {fit_path(folder.path, name): name for name in names}
-    targets = targets or {folder.path / MODEL_FILE: None}
+    targets = targets or {folder.path / MODEL_COPY: None}
 
     def work(case: Case, staged: Path) -> CaseResult:
         target = targets[case.path]
@@ -65,7 +65,7 @@ def transfer(
         doubts += cargo.warnings
         return CaseResult(case.name, "warning" if doubts else "ok", "; ".join(doubts), values)
 
-    source = fit_path(folder.path, from_) if from_ else folder.path / MODEL_FILE
+    source = fit_path(folder.path, from_) if from_ else folder.path / MODEL_COPY
     hashes = [Case("", path).content_hash() for path in (Path(file), source)]
     settings = {"carried": what, "source": hashes, "kind": kind}
     batch = Batch("transfer", Path(out), work, settings, cargo.columns, shared=("source", "kind"), overwrite=overwrite)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hndf_med.model.warp import Warp
     from hndf_med.registration.register import Registration
 
-MODEL_FILE = "model.pt"
+MODEL_COPY = "model.pt"
 _KIND, _VERSION = "fit", 1
 _WARP = "warp."
 
@@ -72,7 +72,7 @@ class RegisteredFolder:
         """The folder's own copy of the model, at the number of vertices that its meshes have."""
         from hndf_med.model.store import load_weights
 
-        return load_weights(self._existing(self.path / MODEL_FILE))
+        return load_weights(self._existing(self.path / MODEL_COPY))
 
     @property
     def template(self) -> Surface:
