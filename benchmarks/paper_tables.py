@@ -9,6 +9,7 @@ protocol differs from the paper's.
 
 import argparse
 import json
+import shutil
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,8 @@ from hndf_med.model.bundles import BUNDLES
 from hndf_med.settings import Architecture, FitSettings, Stage
 
 ORGANS = ("pancreas", "liver")
+
+_DIGITS = {"si": 0, "seconds": 1}
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,7 @@ class Organ:
         """The means over the cases, how many cases `failed`, and the processor's `seconds` for each."""
         folder = self.out / method.name / split
         if not (folder / "cost.json").exists():
+            shutil.rmtree(folder, ignore_errors=True)  # cases that were skipped would not be timed
             shapes, model, began = self.shapes(split), self.model(method.stage), time.process_time()
             result = hndf_med.register(shapes, model=model, out=folder / "fits", implicit=True, fit=method.fit)
             cost = {"failed": len(result.failed), "seconds": (time.process_time() - began) / len(result.cases)}
@@ -150,17 +154,18 @@ class Organ:
 def markdown(table: Table, organs: list[Organ]) -> str:
     def measured(method: Method, split: str, output: str, measure: str) -> str:
         scores = [organ.scores(method, split, output) for organ in organs]
-        values = [f"{each[measure]:.{0 if measure == 'si' else 3}f}" for each in scores]
+        values = [f"{each[measure]:.{_DIGITS.get(measure, 3)}f}" for each in scores]
         failures = [f" ({each['failed']} failed)" if each["failed"] else "" for each in scores]
         return "; ".join(map(str.__add__, values, failures))
 
-    rows = [["Pancreas; liver", *table.columns], ["---"] * (1 + len(table.columns))]
+    columns = {**table.columns, "Seconds": (*list(table.columns.values())[-1][:2], "seconds")}
+    rows = [["Pancreas; liver", *columns], ["---"] * (1 + len(columns))]
     for name, text in table.published.items():
         figures = text.split()
-        rows.append([f"Published, {name}", *map("{}; {}".format, figures[::2], figures[1::2])])
+        rows.append([f"Published, {name}", *map("{}; {}".format, figures[::2], figures[1::2]), ""])
     for name, method in table.measured.items():
-        rows.append([name, *(measured(method, *column) for column in table.columns.values())])
-    floors = (measured(RECIPE, *of[:2], "cd_floor") if of[2] == "cd" else "" for of in table.columns.values())
+        rows.append([name, *(measured(method, *column) for column in columns.values())])
+    floors = (measured(RECIPE, *of[:2], "cd_floor") if of[2] == "cd" else "" for of in columns.values())
     return "\n".join(f"| {' | '.join(row)} |" for row in [*rows, ["Here, the floor of CD", *floors]])
 
 

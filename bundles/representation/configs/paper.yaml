@@ -2,7 +2,7 @@
 #   python -m monai.bundle run training --config_file "['train.yaml', 'paper.yaml']" --data INPUT --output_dir MODEL
 #   python -m monai.bundle run --config_file "['inference.yaml', 'paper.yaml']" --data INPUT --model MODEL --output_dir DIR
 # The paper states no settings. These texels are about those of 96 x 96 planes over the unit sphere, and the smoothing,
-# the learning rate and the weights are the best of 13 tries on four training pancreases.
+# the learning rate and the weights were chosen on four training pancreases.
 
 architecture:
   _target_: hndf_med.settings.Architecture
