@@ -59,10 +59,7 @@ def generate(
         (not 1 <= count <= _MOST_SHAPES, f"--count is from 1 to {_MOST_SHAPES:,}."),
         (seed < 0, "--seed cannot be negative."),
         (strength is not None and not 0 <= strength <= 1, "--strength is from 0 to 1."),
-        (
-            strength is not None and (morph_to or not like),
-            "--strength needs --like, and no --morph-to.",
-        ),
+        (strength is not None and (morph_to or not like), "--strength needs --like, and no --morph-to."),
         (morph_to and not like, "--morph-to needs --like, the patient to start from."),
         (morph_to and volume_ml, "--morph-to takes its volumes from the two patients, so leave out --volume-ml."),
         (morph_to and count < 2, "--morph-to needs a --count of 2 or more."),
