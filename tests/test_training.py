@@ -123,6 +123,13 @@ def test_saved_items_are_not_done_again(tmp_path, monkeypatch):
     assert inverses == [8]
 
 
+def test_a_run_refused_after_registering_keeps_no_patients_fit(clubs, folder, tmp_path):
+    files = [clubs / f"masks/case{k}.nii.gz" for k in (0, 1, 2, 9)]  # the last is mirrored
+    with pytest.raises(InputError, match="has 3"):
+        train(files, from_=folder, label="all", out=tmp_path)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
 def test_too_few_cases_are_refused_with_the_cause(clubs, tmp_path):
     with pytest.raises(InputError, match=r"needs 4 usable cases.*has 0.*--label"):
         train(clubs / "masks", out=tmp_path)

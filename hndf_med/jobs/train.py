@@ -119,7 +119,7 @@ def train(
         )
         for case in cases
     ]
-    with one_thread_each(), _removed_if_refused(out / _WORK / "cases"):
+    with one_thread_each(), _removed_if_refused(out / _WORK / "cases", run.folder):
         patients, rows = sound_patients(patients)
         require_cases(len(patients), rows)
         if model is None:
@@ -162,12 +162,13 @@ def _is_finished(out: Path, settings: Mapping[str, Any], *, overwrite: bool) -> 
 
 
 @contextmanager
-def _removed_if_refused(folder: Path) -> Iterator[None]:
-    """A refused run must not leave its copies of patients' shapes behind."""
+def _removed_if_refused(*folders: Path) -> Iterator[None]:
+    """A refused run must not leave its copies of patients' shapes behind, nor its fits of them."""
     try:
         yield
     except InputError:
-        shutil.rmtree(folder, ignore_errors=True)
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)
         raise
 
 

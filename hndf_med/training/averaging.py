@@ -142,9 +142,8 @@ def model_around(organ: str, surface_mm: Surface, architecture: Architecture) ->
     """An untrained model whose template is `surface_mm`, or the nearest thing to it that is a clean sphere."""
     axes = np.linalg.eigh(np.cov(surface_mm.vertices.T, aweights=surface_mm.vertex_areas))[1][:, ::-1]
     axes[:, 2] *= np.linalg.det(axes)
-    turned = surface_mm.vertices @ axes
-    centre = (turned.min(0) + turned.max(0)) / 2
-    to_mm = affine_from(axes * np.linalg.norm(turned - centre, axis=1).max(), axes @ centre)
+    turned = surface_mm.with_vertices(surface_mm.vertices @ axes)
+    to_mm = affine_from(axes * turned.radius, axes @ turned.box_centre)
     surface = surface_mm.transformed(np.linalg.inv(to_mm))
     half_extent = surface.vertices.max(0)
     implicit = ImplicitTemplate.of(surface, half_extent + _SDF_MARGIN, _SDF_RESOLUTION)
