@@ -16,11 +16,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from hndf_med.analysis.alignment import procrustes
 from hndf_med.analysis.cohort import Cohort, load_cohort
 from hndf_med.analysis.modes import fit_shape_model
 from hndf_med.analysis.study import SIGNIFICANCE
 from hndf_med.analysis.vertex_tests import vertex_test
+from hndf_med.geometry.procrustes import procrustes
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.meshes import write_mesh

@@ -13,13 +13,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from hndf_med.analysis.atlas import read_labels
-from hndf_med.analysis.places import Place
-from hndf_med.analysis.voxels import OrganLabels
 from hndf_med.geometry.spaces import Array, apply_affine
-from hndf_med.io.cases import find_cases
+from hndf_med.io.discovery import find_cases
 from hndf_med.io.masks import read_volume
 from hndf_med.jobs.atlas import atlas
+from hndf_med.propagation.atlas import read_labels
+from hndf_med.propagation.places import Place
+from hndf_med.propagation.resampling import OrganLabels
 from hndf_med.registration.folder import RegisteredFolder
 from hndf_med.threads import one_thread_each, parallel_map
 
@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("--atlas", type=Path, help="keep the atlas in this folder, or use the one that is there")
     args = parser.parse_args()
     test = RegisteredFolder(args.test)
-    if test.model.hash != RegisteredFolder(args.train).model.hash:
+    if test.organ_model.hash != RegisteredFolder(args.train).organ_model.hash:
         parser.error("the two folders were registered with different models")
     with TemporaryDirectory() as scratch:
         file = (args.atlas or Path(scratch)) / "atlas.nii.gz"

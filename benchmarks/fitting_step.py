@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from hndf_med.flow.ode import TO_PATIENT, solve_fused, solve_plain
-from hndf_med.model.store import load_model
+from hndf_med.model.weights import load_organ_model
 from hndf_med.registration.fit import StageFit, SurfaceEnergy
 from hndf_med.registration.matching import Cloud
 from hndf_med.settings import FitSettings
@@ -29,7 +29,7 @@ def milliseconds(function: Callable[[], object]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--model", default="pancreas")
-    model = load_model(parser.parse_args().model)
+    model = load_organ_model(parser.parse_args().model)
     torch.set_num_threads(1)
     torch.manual_seed(0)
     flow, level = model.flow, FitSettings().levels[-1]

@@ -26,6 +26,7 @@ from hndf_med.geometry.spaces import affine_from
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.meshes import write_mesh
 from hndf_med.model.warp import Warp
+from hndf_med.model.weights import load_organ_model
 from hndf_med.registration.untangle import untangle
 from hndf_med.threads import one_thread_each, parallel_map
 
@@ -44,7 +45,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    model, train = hndf_med.load_model(args.model), hndf_med.RegisteredFolder(args.train)
+    model, train = load_organ_model(args.model), hndf_med.RegisteredFolder(args.train)
     count, sound = (
         len(hndf_med.RegisteredFolder(args.test).cases),
         [r["case"] for r in train.summary if r["status"] == "ok"],

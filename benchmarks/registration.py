@@ -13,10 +13,14 @@ from variations import cut_below, random_turn, rescanned
 
 import hndf_med
 from hndf_med.geometry.spaces import apply_affine
-from hndf_med.io.cases import Case, find_cases
+from hndf_med.io.cases import Case
+from hndf_med.io.discovery import find_cases
+from hndf_med.io.labels import as_labels
 from hndf_med.io.tables import read_table
+from hndf_med.model.weights import load_organ_model
 from hndf_med.registration.register import register_shape
 from hndf_med.shapes.load import load_shape
+from hndf_med.shapes.reading import Reading
 from hndf_med.threads import one_thread_each, parallel_map
 
 
@@ -29,10 +33,10 @@ def masks(args: argparse.Namespace, cases: list[Case]) -> None:
 
 
 def steadiness(args: argparse.Namespace, cases: list[Case]) -> None:
-    model = hndf_med.load_model(args.model)
+    model = load_organ_model(args.model)
 
     def shifts(number: int) -> list[float]:
-        shape, rng = load_shape(cases[number], labels=args.label), np.random.default_rng(number)
+        shape, rng = load_shape(cases[number], Reading(labels=as_labels(args.label))), np.random.default_rng(number)
         first, turns = register_shape(shape, model).surface.vertices, [random_turn(20, rng), random_turn(45, rng)]
         others = [(rescanned(shape, turn=turn), turn) for turn in turns] + [(rescanned(shape, slice_mm=3), np.eye(4))]
         gaps = (register_shape(other, model).surface.vertices - apply_affine(turn, first) for other, turn in others)
@@ -43,10 +47,10 @@ def steadiness(args: argparse.Namespace, cases: list[Case]) -> None:
 
 
 def completion(args: argparse.Namespace, cases: list[Case]) -> None:
-    model = hndf_med.load_model(args.model)
+    model = load_organ_model(args.model)
 
     def errors(case: Case) -> list[float]:
-        whole = load_shape(case, labels=args.label)
+        whole = load_shape(case, Reading(labels=as_labels(args.label)))
         cut = cut_below(whole, 0.2)
         return [
             abs(part.volume / whole.surface.volume - 1) for part in (cut.surface, register_shape(cut, model).surface)

@@ -19,7 +19,7 @@ import hndf_med
 from hndf_med.geometry.spaces import affine_from
 from hndf_med.geometry.volume import Grid
 from hndf_med.geometry.voxelise import voxelise
-from hndf_med.io.cases import find_cases
+from hndf_med.io.discovery import find_cases
 
 SYN = """
 import sys, time, ants, numpy

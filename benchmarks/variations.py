@@ -8,13 +8,16 @@ import numpy as np
 from scipy.ndimage import affine_transform
 from scipy.spatial.transform import Rotation
 
-from hndf_med.analysis.reference import reference_surface
+from hndf_med.evaluation.reference import reference_surface
 from hndf_med.geometry.spaces import Affine, affine_from, apply_affine
 from hndf_med.geometry.volume import Volume
-from hndf_med.io.cases import Case, find_cases
+from hndf_med.io.cases import Case
+from hndf_med.io.discovery import find_cases
+from hndf_med.io.labels import as_labels
 from hndf_med.io.masks import write_volume
 from hndf_med.io.meshes import write_mesh
 from hndf_med.shapes.load import load_shape
+from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.shape import Shape
 from hndf_med.threads import parallel_map
 
@@ -53,7 +56,10 @@ def write_smoothed(masks: Path, labels: Sequence[str], out: Path) -> None:
 
     def write(case: Case) -> None:
         if not (file := out / f"{case.name}.vtp").exists():
-            write_mesh(file, reference_surface(load_shape(case, labels=labels, fill_tunnels=False), paper=True))
+            write_mesh(
+                file,
+                reference_surface(load_shape(case, Reading(labels=as_labels(labels)), fill_tunnels=False), paper=True),
+            )
 
     list(parallel_map(write, find_cases([masks], labels=labels)))
 

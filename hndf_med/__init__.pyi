@@ -19,7 +19,6 @@ from .jobs.synthesize import synthesize as synthesize
 from .jobs.template import template as template
 from .jobs.train import train as train
 from .jobs.transfer import transfer as transfer
-from .model.store import load_model as load_model
 from .registration.folder import RegisteredFolder as RegisteredFolder
 from .report.folders import write_report as write_report
 from .settings import FitSettings as FitSettings

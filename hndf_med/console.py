@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from hndf_med.errors import InputError, UsageError
+from hndf_med.jobs.options import as_flags
 from hndf_med.jobs.results import BatchResult
 from hndf_med.ranks import rank
 
@@ -23,10 +24,10 @@ def speaking() -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {as_flags(str(error))}", file=sys.stderr)
         raise SystemExit(2) from None
     except InputError as error:
-        raise SystemExit(f"error: {' '.join(str(error).split())}") from None
+        raise SystemExit(f"error: {as_flags(' '.join(str(error).split()))}") from None
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         advice = "Check the path, its permissions and the free space, and run again."

@@ -12,6 +12,7 @@ from hndf_med.errors import UsageError
 
 Side = Literal["left", "right"]
 Flip = Literal["left-right", "front-back", "up-down"]
+Space = Literal["LPS", "RAS"]
 
 
 class _Checked:

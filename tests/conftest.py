@@ -26,13 +26,13 @@ def scans(tmp_path_factory):
     import numpy as np
     from scipy.spatial.transform import Rotation
 
-    from hndf_med import load_model
     from hndf_med.geometry.spaces import affine_from
     from hndf_med.geometry.volume import Grid, Volume
     from hndf_med.geometry.voxelise import voxelise
     from hndf_med.io.masks import write_volume
+    from hndf_med.model.weights import load_organ_model
 
-    folder, template = tmp_path_factory.mktemp("scans"), load_model("pancreas").template_mm
+    folder, template = tmp_path_factory.mktemp("scans"), load_organ_model("pancreas").template_mm
     centred = template.vertices - template.vertices.mean(axis=0)
     for name, angles, bend_mm, place in (
         ("oblique", (20, -15, 30), 4, (30, -60, 45)),

@@ -9,8 +9,10 @@ import numpy as np
 from hndf_med.geometry.spaces import LPS_TO_RAS, affine_from, apply_affine, unit
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.voxelise import mask_of
-from hndf_med.io.cases import find_cases
+from hndf_med.io.discovery import find_cases
+from hndf_med.io.labels import as_labels
 from hndf_med.shapes.load import load_shape
+from hndf_med.shapes.reading import Reading
 
 AFFINE = affine_from(np.diag([0.9, 1.1, 1.6]), np.array([-20.0, 35.0, 110.0]))  # LPS
 
@@ -35,9 +37,9 @@ def save(path, voxels, affine=AFFINE):
     return path
 
 
-def load(path, **options):
+def load(path, *, fill_tunnels=True, labels=(), **options):
     (case,) = find_cases(path)
-    return load_shape(case, **options)
+    return load_shape(case, Reading(labels=as_labels(labels), **options), fill_tunnels=fill_tunnels)
 
 
 def sphere(radius=1.0, centre=(0, 0, 0), levels=3):

@@ -10,13 +10,14 @@ from scipy.spatial import ConvexHull
 
 from hndf_med.analysis.cohort import Cohort
 from hndf_med.analysis.statistics import estimate_effect, model_cohort
-from hndf_med.analysis.study import LeftOut, Study
+from hndf_med.analysis.study import Study
 from hndf_med.analysis.subjects import Design
 from hndf_med.geometry.spaces import unit
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.meshes import write_mesh
 from hndf_med.io.tables import write_table
 from hndf_med.jobs.runs import one_run
+from hndf_med.registration.exclusions import LeftOut
 from hndf_med.registration.folder import mesh_path, write_fit
 from hndf_med.shapes.shape import Shape
 

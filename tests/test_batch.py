@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from hndf_med.errors import InputError
-from hndf_med.io.cases import find_cases
+from hndf_med.io.discovery import find_cases
 from hndf_med.io.tables import read_table
 from hndf_med.jobs.batch import Batch, run_batch
 from hndf_med.jobs.results import CaseResult
@@ -177,7 +177,7 @@ def test_a_folder_from_a_newer_version_is_refused(shout):
 SCRIPT = """
 import os, signal, sys
 from pathlib import Path
-from hndf_med.io.cases import find_cases
+from hndf_med.io.discovery import find_cases
 from hndf_med.jobs.batch import Batch
 from hndf_med.jobs.results import CaseResult
 from hndf_med.jobs.batch import run_batch

@@ -11,9 +11,8 @@ import monai.bundle
 import pytest
 from monai.networks.nets import DiffusionModelUNet
 
-from hndf_med import load_model
 from hndf_med.model.bundles import BUNDLES, write_bundle
-from hndf_med.model.store import MODEL_FILE, MODEL_FORMAT, save_weights
+from hndf_med.model.weights import MODEL_FILE, MODEL_FORMAT, load_organ_model, save_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:parsing config_file")
 
@@ -55,7 +54,7 @@ def given(monkeypatch):
 @pytest.fixture
 def trained(tmp_path):
     folder = tmp_path / "my model"
-    save_weights(load_model("pancreas").with_vertices(1200), folder / MODEL_FILE)
+    save_weights(load_organ_model("pancreas").with_vertices(1200), folder / MODEL_FILE)
     write_bundle(folder, organ="pancreas")
     return folder
 

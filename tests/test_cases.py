@@ -6,10 +6,12 @@ import pytest
 from made_masks import ball, organ, save
 
 from hndf_med.errors import InputError
-from hndf_med.io.cases import find_cases
+from hndf_med.io.discovery import find_cases
 from hndf_med.io.files import atomic, read_arrays, write_arrays
+from hndf_med.io.labels import as_labels
 from hndf_med.jobs.manifest import manifest
 from hndf_med.shapes.load import load_shape
+from hndf_med.shapes.reading import Reading
 
 
 def touch(folder, *names):
@@ -44,10 +46,10 @@ def test_a_folder_with_a_file_for_each_organ(tmp_path):
         touch(tmp_path / patient, "ct.nii.gz")
     first, second = find_cases(tmp_path)
     assert [first.name, second.name] == names(*sorted(tmp_path.glob("*/*/liver.nii.gz"))) == ["s1", "s2"]
-    assert load_shape(first, organ="liver").mask.voxels.sum() == organ().sum()
-    assert set(load_shape(first, labels=["liver", "spleen"]).parts) == {1, 2}
+    assert load_shape(first, Reading(organ="liver")).mask.voxels.sum() == organ().sum()
+    assert set(load_shape(first, Reading(labels=as_labels(["liver", "spleen"]))).parts) == {1, 2}
     with pytest.raises(InputError, match=r"s2.*liver\.nii\.gz: the mask is empty"):
-        load_shape(second, organ="liver")
+        load_shape(second, Reading(organ="liver"))
     with pytest.raises(InputError, match="each of liver, spleen"):
         load_shape(first)
 
@@ -75,7 +77,7 @@ def test_a_decathlon_manifest(tmp_path):
     path = tmp_path / "dataset.json"
     path.write_text(json.dumps(document), encoding="utf-16")
     assert names(path) == ["a"] and names(path, split="all") == ["a", "_._up"]
-    assert load_shape(find_cases(path)[0], organ="liver").mask.voxels.sum() == organ().sum()
+    assert load_shape(find_cases(path)[0], Reading(organ="liver")).mask.voxels.sum() == organ().sum()
     with pytest.raises(InputError, match="no masks under 'test'"):
         find_cases(path, split="test")
     assert find_cases(path, root=tmp_path / "labels")[0].path == tmp_path / "labels/a.nii"

@@ -15,15 +15,16 @@ import hndf_med
 from hndf_med.generation.latent import Latent
 from hndf_med.generation.training import train_generator
 from hndf_med.geometry.distance import distance_to
-from hndf_med.io.cases import find_cases
+from hndf_med.io.discovery import find_cases
 from hndf_med.model.devices import find_device
 from hndf_med.model.warp import Warp
+from hndf_med.model.weights import load_organ_model
 from hndf_med.settings import DiffusionSettings, FitSettings, HybridSettings, TrainSettings
 from hndf_med.shapes.cache import prepare
 from hndf_med.training.averaging import sketch_all
-from hndf_med.training.cohort import Patient
 from hndf_med.training.guide import train_guide
 from hndf_med.training.joint import train_jointly
+from hndf_med.training.patients import Patient
 from hndf_med.training.run import Run
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}  # the pretend device has no threads of its own for autograd
@@ -74,7 +75,7 @@ def test_each_training_loop(scans, device, tmp_path):
 
 def compare(scans, folder, device):
     """A few steps of joint training, the guide's and the generator's, here and there."""
-    model = hndf_med.load_model("pancreas").with_vertices(1000)
+    model = load_organ_model("pancreas").with_vertices(1000)
     model = replace(model, landmarks={"spot": model.template.vertices[:1]})
     patients = [Patient(case.name, partial(prepare, case, None)) for case in find_cases(scans)] * 2
     sketches = [replace(each, landmarks={"spot": ()}) for each in sketch_all(model, patients[:2], "")] * 2

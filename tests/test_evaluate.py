@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from cohorts import ball, organ, posed
 
-from hndf_med.analysis.correspondence import landmark_errors_mm, part_agreement_percent, stretch
-from hndf_med.analysis.metrics import score_mesh, smallest_angles
-from hndf_med.analysis.reference import reference_surface
 from hndf_med.errors import InputError
+from hndf_med.evaluation.correspondence import landmark_errors_mm, part_agreement_percent, stretch
+from hndf_med.evaluation.metrics import score_mesh, smallest_angles
+from hndf_med.evaluation.reference import reference_surface
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Volume
 from hndf_med.geometry.voxelise import mask_of

@@ -6,10 +6,10 @@ from safetensors.torch import save_file
 from scipy.linalg import sqrtm
 from scipy.spatial.distance import cdist, pdist
 
-from hndf_med.analysis import pictures
-from hndf_med.analysis.fid import cluster_precision_recall, frechet_distance, picture_scores
-from hndf_med.analysis.realism import chamfer_mm, profile, sharp_bend_degrees, size_ratios
 from hndf_med.errors import InputError
+from hndf_med.evaluation import pictures
+from hndf_med.evaluation.fid import cluster_precision_recall, frechet_distance, picture_scores
+from hndf_med.evaluation.realism import chamfer_mm, profile, sharp_bend_degrees, size_ratios
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.tables import read_table
 from hndf_med.jobs.evaluate_generated import evaluate_generated

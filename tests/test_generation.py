@@ -13,7 +13,7 @@ from hndf_med.io.masks import read_volume
 from hndf_med.io.meshes import read_mesh
 from hndf_med.io.tables import read_table
 from hndf_med.jobs.generate import generate
-from hndf_med.model.store import load_model
+from hndf_med.model.weights import load_organ_model
 from hndf_med.settings import DiffusionSettings
 from hndf_med.training.run import Run
 
@@ -59,7 +59,7 @@ def test_the_unet_learns_that_two_channels_are_twins(tmp_path):
 
 def test_the_gaussian_keeps_the_cohorts_moments_and_whitening_loses_little():
     torch.manual_seed(0)
-    model, rng = load_model("pancreas"), np.random.default_rng(0)
+    model, rng = load_organ_model("pancreas"), np.random.default_rng(0)
     blank, vertices = model.flow.zero_code()[0], model.flow.tensor(model.template.vertices)
 
     def made(size, factor):
@@ -83,7 +83,7 @@ def test_the_gaussian_keeps_the_cohorts_moments_and_whitening_loses_little():
 
 @pytest.mark.parametrize("model", ["pancreas", "liver"])
 def test_organs_are_valid_different_and_described(tmp_path, model):
-    organs, template = meshes(tmp_path, model=model, count=4, spacing_mm=[1, 1, 2]), load_model(model).template_mm
+    organs, template = meshes(tmp_path, model=model, count=4, spacing_mm=[1, 1, 2]), load_organ_model(model).template_mm
     assert len(organs) == 4 and min(gap(organs[0], other) for other in organs[1:]) > 3
     for organ, row in zip(organs, read_table(tmp_path / "summary.csv"), strict=True):
         assert np.array_equal(organ.faces, template.faces) and not len(crossing_pairs(organ))

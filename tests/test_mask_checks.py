@@ -12,9 +12,11 @@ from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import apply_affine
 from hndf_med.geometry.validity import is_sphere
 from hndf_med.geometry.volume import Volume
-from hndf_med.io.cases import find_cases
+from hndf_med.io.discovery import find_cases
+from hndf_med.io.labels import as_labels
 from hndf_med.io.masks import write_volume
 from hndf_med.shapes.load import load_shape
+from hndf_med.shapes.reading import Reading
 
 RNG = np.random.default_rng(0)
 SOFT = ndimage.gaussian_filter(organ().astype(np.float32), 2)
@@ -159,7 +161,7 @@ def test_a_large_file_is_never_whole_in_memory(tmp_path):
     ],
 )
 def test_real_files(shared_data, name, labels, volume_ml, warning):
-    shape = load_shape(find_cases(shared_data / name)[0], labels=labels)
+    shape = load_shape(find_cases(shared_data / name)[0], Reading(labels=as_labels(labels)))
     assert [warning in text for text in shape.warnings] == [True] if warning else shape.warnings == ()
     assert volume_ml is None or shape.surface.volume / 1000 == pytest.approx(volume_ml, abs=1)
 

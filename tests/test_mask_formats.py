@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import LPS_TO_RAS, affine_from, apply_affine
 from hndf_med.geometry.volume import Volume
-from hndf_med.io.cases import find_cases
+from hndf_med.io.discovery import find_cases
 from hndf_med.io.masks import open_image, read_volume, write_volume
 
 

@@ -7,7 +7,6 @@ from made_masks import AFFINE, ball, organ, sphere, together, torus
 from scipy import ndimage, sparse
 
 from hndf_med.geometry.distance import closest_points, contains, signed_distance
-from hndf_med.geometry.masks import Pieces, without_cavities
 from hndf_med.geometry.meshing import march, mask_surface
 from hndf_med.geometry.spaces import affine_from, apply_affine
 from hndf_med.geometry.surface import Surface
@@ -15,6 +14,7 @@ from hndf_med.geometry.tunnels import tunnel_count, without_narrow_tunnels
 from hndf_med.geometry.validity import is_sphere
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import dice, voxelise
+from hndf_med.geometry.voxels import Pieces, without_cavities
 
 seeds = st.integers(0, 2**32 - 1)
 

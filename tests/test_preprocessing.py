@@ -12,12 +12,13 @@ from monai.transforms import Compose, DeleteItemsd, LoadImage, LoadImaged, Orien
 
 from hndf_med import transforms as ours
 from hndf_med.geometry.spaces import apply_affine
-from hndf_med.io.cases import find_cases
+from hndf_med.io.discovery import find_cases
 from hndf_med.io.meshes import write_mesh
 from hndf_med.io.tables import read_table
 from hndf_med.jobs.preprocess import preprocess
 from hndf_med.settings import SampleSettings
 from hndf_med.shapes.cache import prepare
+from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.samples import sdf_samples
 from hndf_med.shapes.shape import Shape
 
@@ -71,7 +72,7 @@ def test_the_cache_follows_content_and_settings(tmp_path, monkeypatch):
         assert entries("b.nii") == first
     next((tmp_path / "cache").iterdir()).write_bytes(b"damaged")
     assert entries("a.nii") == first
-    assert entries("a.nii", flip="up-down")[0] == 2
+    assert entries("a.nii", reading=Reading(flip="up-down"))[0] == 2
     assert entries("a.nii", sampling=SampleSettings(near=200, grid=6, seed=1))[0] == 3
     save(tmp_path / "a.nii", organ()[::-1])
     assert entries("a.nii")[0] == 4
@@ -90,7 +91,7 @@ def test_preprocess_checks_each_case_and_its_folder_opens_without_vtk_or_itk(tmp
     assert np.array_equal(saved.surface.vertices, fresh.surface.vertices)
     script = (
         "import sys; sys.modules.update(vtkmodules=None, SimpleITK=None, monai=None)\n"
-        "from hndf_med.io.cases import find_cases; from hndf_med.shapes.cache import prepare\n"
+        "from hndf_med.io.discovery import find_cases; from hndf_med.shapes.cache import prepare\n"
         "print([len(prepare(case, None)[1].near) for case in find_cases(sys.argv[1])])"
     )
     assert subprocess.check_output([sys.executable, "-c", script, out], text=True).strip() == "[200, 200, 200]"

@@ -8,6 +8,7 @@ import torch
 import hndf_med
 from hndf_med.io.tables import read_table
 from hndf_med.model.bundles import BUNDLES
+from hndf_med.model.weights import load_organ_model
 from hndf_med.settings import Architecture, DiffusionSettings, TrainSettings
 
 # Runs a module as `python -m` would, and says on which rank each case is read and fitted.
@@ -86,6 +87,6 @@ def test_both_trainings(clubs, shared, tmp_path):
     for bundle, settings in (("representation", first), ("diffusion", second)):
         cases = [f"case{k}" for k in range(5)]
         shared(*overlaid(bundle, "train"), *data, *settings.split(), cases=cases, verbs=["read", "fit"])
-    assert hndf_med.load_model(two).hash == hndf_med.load_model(one).hash
+    assert load_organ_model(two).hash == load_organ_model(one).hash
     torch.testing.assert_close(*(torch.load(f / "models/generator.pt")["weights"] for f in (one, two)), atol=0, rtol=0)
     assert contents(two, "*.csv") == contents(one, "*.csv")

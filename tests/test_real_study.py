@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from cohorts import bumped, write_folder
 
-from hndf_med.analysis.alignment import procrustes
 from hndf_med.analysis.cohort import load_cohort
 from hndf_med.analysis.vertex_tests import vertex_test
+from hndf_med.geometry.procrustes import procrustes
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.meshes import read_mesh, read_point_data
 from hndf_med.io.tables import write_table

@@ -6,13 +6,14 @@ import pytest
 import SimpleITK as sitk
 from cohorts import ball
 
-from hndf_med import InputError, RegisteredFolder, load_model, read_mesh, register, template
+from hndf_med import InputError, RegisteredFolder, read_mesh, register, template
 from hndf_med.geometry.distance import distance_to
 from hndf_med.geometry.spaces import affine_from, apply_affine
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import dice
 from hndf_med.io.masks import read_volume, write_volume
 from hndf_med.io.meshes import read_point_data
+from hndf_med.model.weights import load_organ_model
 from hndf_med.registration.fields import sample_field
 
 
@@ -50,7 +51,7 @@ def test_each_case_gets_one_mesh_with_the_templates_triangles(registered, scans,
 
 def test_the_run_is_recorded(registered):
     run = json.loads((registered / "run.json").read_text())["origin"]
-    assert run["settings"]["model"] == load_model("pancreas").hash and run["settings"]["fit"]
+    assert run["settings"]["model"] == load_organ_model("pancreas").hash and run["settings"]["fit"]
     assert {"hndf-med", "torch", "numpy"} <= run["versions"].keys()
 
 

@@ -14,8 +14,8 @@ from hndf_med.geometry.validity import crossing_pairs, is_sphere
 from hndf_med.geometry.voxelise import mask_of
 from hndf_med.io.masks import write_volume
 from hndf_med.model.implicit import refined_level_set
-from hndf_med.model.store import load_model, load_weights, save_weights
 from hndf_med.model.warp import Warp
+from hndf_med.model.weights import load_organ_model, load_weights, save_weights
 from hndf_med.registration.reconstruction import reconstruct
 from hndf_med.registration.register import register_shape
 from hndf_med.registration.untangle import untangle
@@ -25,12 +25,12 @@ from hndf_med.shapes.shape import Shape
 
 @pytest.fixture(scope="module")
 def pancreas():
-    return load_model("pancreas")
+    return load_organ_model("pancreas")
 
 
 @pytest.fixture(scope="module")
 def liver():
-    return load_model("liver")
+    return load_organ_model("liver")
 
 
 def patient(model, linear=None, shift=(0, 0, 0)):
@@ -53,7 +53,7 @@ def mean_gap(one, other):
 
 @pytest.mark.parametrize("name", ["pancreas", "liver"])
 def test_a_shipped_template_is_a_clean_sphere(name):
-    template = load_model(name).template_mm
+    template = load_organ_model(name).template_mm
     assert len(template.vertices) == 5000 and is_sphere(template) and template.volume > 0
     assert not len(crossing_pairs(template))
 
@@ -196,7 +196,7 @@ class Payload:
 def test_a_model_file_that_cannot_be_trusted_is_refused(tmp_path, capsys, content, cause):
     torch.save(content, tmp_path / "model.pt")
     with pytest.raises(InputError, match=cause):
-        load_model(tmp_path / "model.pt")
+        load_organ_model(tmp_path / "model.pt")
     assert "ran" not in capsys.readouterr().out
 
 

@@ -5,13 +5,13 @@ import pytest
 from cohorts import ball, bumped, organ, posed
 from scipy import stats
 
-from hndf_med.analysis.alignment import align_to, procrustes
 from hndf_med.analysis.cohort import Cohort
 from hndf_med.analysis.modes import fit_shape_model, project
 from hndf_med.analysis.permutation import permutation_test
 from hndf_med.analysis.statistics import model_cohort
 from hndf_med.analysis.vertex_tests import vertex_test
 from hndf_med.errors import InputError
+from hndf_med.geometry.procrustes import align_to, procrustes
 
 
 @pytest.fixture

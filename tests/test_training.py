@@ -11,7 +11,7 @@ from hndf_med.geometry.validity import is_sphere
 from hndf_med.io.tables import read_table
 from hndf_med.jobs.generate import generate
 from hndf_med.jobs.train import train
-from hndf_med.model.store import load_model
+from hndf_med.model.weights import load_organ_model
 from hndf_med.registration.register import register_shape
 from hndf_med.settings import Architecture, DiffusionSettings, FitSettings, HybridSettings, Stage, TrainSettings
 from hndf_med.training import representation, run
@@ -35,7 +35,7 @@ def folder(clubs, tmp_path_factory):
 
 
 def test_a_new_organ_registers_and_generates(folder, tmp_path):
-    model, (mask, tip) = load_model(folder), club(100)
+    model, (mask, tip) = load_organ_model(folder), club(100)
     assert is_sphere(model.template) and len(model.template.vertices) == 600
     assert np.abs(model.template_mm.vertices.mean(0)).max() < 10
     assert set(model.landmarks) == {"tip", "border 1|2"} and model.guide
@@ -75,7 +75,7 @@ def test_an_interrupted_run_goes_on_to_the_same_model(clubs, folder, tmp_path, m
     monkeypatch.undo()
     monkeypatch.setattr(representation, "blended_model", None)  # finished steps are not done again
     trained(clubs, tmp_path)
-    assert load_model(tmp_path).hash == load_model(folder).hash
+    assert load_organ_model(tmp_path).hash == load_organ_model(folder).hash
     torch.testing.assert_close(
         *(torch.load(f / "models/generator.pt")["weights"] for f in (tmp_path, folder)), atol=0, rtol=0
     )
@@ -96,7 +96,7 @@ def test_a_generator_is_trained_over_an_existing_template(clubs, folder, tmp_pat
     with pytest.raises(InputError, match="has no generator"):
         generate(model=bare, count=1, out=tmp_path / "none")
     train(sorted(clubs.glob("masks/case[0-5]*")), from_=bare, out=bare, label="all", diffusion=QUICK["diffusion"])
-    assert load_model(bare).hash == load_model(folder).hash
+    assert load_organ_model(bare).hash == load_organ_model(folder).hash
     assert len(list(generate(model=bare, count=1, out=tmp_path / "one").rglob("*.vtp"))) == 1
 
 
@@ -107,7 +107,7 @@ def test_other_features_train_and_register_but_have_no_generator(features, clubs
     with pytest.raises(InputError, match="needs triplanes"):
         train(clubs / "masks", **options)
     files, settings = sorted(clubs.glob("masks/case[0-4]*")), TrainSettings(averaging_rounds=0, epochs=4)
-    model = load_model(train(files, **options, representation=settings, generator=False))
+    model = load_organ_model(train(files, **options, representation=settings, generator=False))
     shape = load(clubs / "masks/case8.nii.gz", labels=["all"])
     fits = FitSettings(levels=()), FitSettings(), FitSettings(hybrid=HybridSettings(steps=40), levels=())
     guess, by_mesh, by_samples = (register_shape(shape, model, settings=fit).assd_mm for fit in fits)

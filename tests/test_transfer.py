@@ -7,16 +7,16 @@ import pytest
 from cohorts import RADII_MM, ball
 from scipy.spatial.transform import Rotation
 
-from hndf_med.analysis import atlas
-from hndf_med.analysis.cargo import load_cargo
-from hndf_med.analysis.places import Place
-from hndf_med.analysis.transfer import carry_image, vote
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import affine_from, apply_affine
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.markups import read_landmarks, write_landmarks
 from hndf_med.io.masks import open_image, read_volume, write_volume
 from hndf_med.io.meshes import read_mesh, read_point_data, write_mesh
+from hndf_med.propagation import atlas
+from hndf_med.propagation.carry import carry_image, vote
+from hndf_med.propagation.payloads import load_cargo
+from hndf_med.propagation.places import Place
 
 MESH = ball().with_vertices(ball().vertices * RADII_MM)
 

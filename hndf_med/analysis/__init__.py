@@ -1,1 +1,1 @@
-"""Metrics, shape statistics and transfer."""
+"""Shape statistics: modes, outliers, and tests on a registered cohort."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hndf_med.analysis.study import LeftOut
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array, Faces, Points
-from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.surface import Surface, in_correspondence, unmirrored
 from hndf_med.io.records import RUN_RECORD, read_record
+from hndf_med.registration.exclusions import LeftOut
 from hndf_med.registration.folder import RegisteredFolder
 
 
@@ -54,34 +54,5 @@ def load_cohort(folder: RegisteredFolder) -> Cohort:
     run = read_record(folder.path / RUN_RECORD)
     settings = run.origin["settings"] if run else {}
     organ, model_hash = settings.get("reading", {}).get("organ", Cohort.organ), settings.get("model", "")
-    names, warnings = tuple(folder.cases), warned_cases(folder)
-    return Cohort(names, np.stack(shapes), first.faces, warnings, cases_without_mesh(folder), organ, model_hash)
-
-
-def in_correspondence(one: Surface, other: Surface) -> bool:
-    return len(one.vertices) == len(other.vertices) and np.array_equal(one.faces, other.faces)
-
-
-def unmirrored(surface: Surface) -> Surface:
-    """Under situs inversus the template's triangles are inside out, until left and right are swapped back."""
-    return surface.with_vertices(surface.vertices * [-1, 1, 1]) if surface.volume < 0 else surface
-
-
-def warned_cases(folder: RegisteredFolder) -> dict[str, str]:
-    rows = (row for row in folder.summary if row.get("status") == "warning" and row["case"] in folder.cases)
-    return {row["case"]: row.get("message") or "no cause was given" for row in rows}
-
-
-def cases_without_mesh(folder: RegisteredFolder) -> tuple[LeftOut, ...]:
-    return tuple(
-        LeftOut(
-            row["case"],
-            f"registration failed: {row.get('message')}" if row.get("status") == "failed" else "its mesh is missing",
-        )
-        for row in folder.summary
-        if row["case"] not in folder.cases
-    )
-
-
-def set_aside(warnings: Mapping[str, str]) -> tuple[LeftOut, ...]:
-    return tuple(LeftOut(case, f"registration warned: {warning}") for case, warning in warnings.items())
+    names, warnings = tuple(folder.cases), folder.warnings
+    return Cohort(names, np.stack(shapes), first.faces, warnings, folder.without_mesh, organ, model_hash)

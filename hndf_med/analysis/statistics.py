@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hndf_med.analysis.alignment import align_to, procrustes
 from hndf_med.analysis.cohort import Cohort
 from hndf_med.analysis.modes import fit_shape_model, leave_one_out, project
 from hndf_med.analysis.outliers import Norms, cohort_unusual, new_unusual, outlier_score
@@ -15,6 +14,7 @@ from hndf_med.analysis.study import SIGNIFICANCE, CaseScore, Effect, Quality, Sh
 from hndf_med.analysis.subjects import Design
 from hndf_med.analysis.vertex_tests import vertex_test
 from hndf_med.errors import InputError
+from hndf_med.geometry.procrustes import align_to, procrustes
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 
@@ -33,7 +33,7 @@ class Baseline:
 def model_cohort(
     cohort: Cohort, used: Collection[str], *, remove_size: bool, rng: np.random.Generator
 ) -> tuple[ShapeModel, Baseline, Quality, tuple[CaseScore, ...]]:
-    """Model the cases that are `used`. The cohort's other cases are scored as new ones."""
+    """OrganModel the cases that are `used`. The cohort's other cases are scored as new ones."""
     inside = np.array([name in used for name in cohort.names])
     own, reference = procrustes(cohort.vertices[inside], remove_size=remove_size)
     model = fit_shape_model(own, cohort.faces, size_removed=remove_size)

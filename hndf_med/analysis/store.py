@@ -7,11 +7,12 @@ import numpy as np
 
 from hndf_med.analysis.outliers import Norms
 from hndf_med.analysis.statistics import Baseline
-from hndf_med.analysis.study import CaseScore, Effect, LeftOut, Quality, ShapeModel, Study
+from hndf_med.analysis.study import CaseScore, Effect, Quality, ShapeModel, Study
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.files import read_arrays, write_arrays
+from hndf_med.registration.exclusions import LeftOut
 
 STUDY_FILE = "study.npz"
 _KIND, _VERSION = "study", 1

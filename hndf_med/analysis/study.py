@@ -6,6 +6,7 @@ import numpy as np
 
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
+from hndf_med.registration.exclusions import LeftOut
 
 SIGNIFICANCE = 0.05
 
@@ -114,14 +115,6 @@ class Effect:
     @property
     def title(self) -> str:
         return f"{self.column}: {self.groups[1]} minus {self.groups[0]}" if self.groups else f"{self.column}: per unit"
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    """A case, or a row of the subjects table, that is missing from some part of the study."""
-
-    name: str
-    reason: str
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hndf_med.analysis.study import LeftOut
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array
 from hndf_med.io.cases import case_name
 from hndf_med.io.tables import parse_numbers, read_table
+from hndf_med.registration.exclusions import LeftOut
 
 # "None" is not here, because it is a fair name for a treatment.
 _MISSING = re.compile(r"|na|n/a|n\.a\.?|nan|null|\\n|missing|[-.?\u2013\u2014]+|#(n/a|value!|div/0!|ref!|num!|null!)")

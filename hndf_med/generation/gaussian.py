@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from hndf_med.generation.latent import Latent
 from hndf_med.generation.texture import Surfacing, Texture
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.threads import parallel_map
 
 _TURN_WEIGHT = 30.0  # enough for the modes to hold all of the turn
@@ -41,7 +41,7 @@ class Gaussian(nn.Module):
     `oddness` is its spread: that of the cohort's log radii, less what chance gives.
     """
 
-    def __init__(self, model: Model, modes: int) -> None:
+    def __init__(self, model: OrganModel, modes: int) -> None:
         super().__init__()
         code, self.surfacing = model.flow.zero_code(), Surfacing(model)
         self.sizes = [3, code[0].numel(), model.template.vertices.size]

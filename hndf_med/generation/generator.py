@@ -13,8 +13,8 @@ from hndf_med.generation.diffusion import Diffusion
 from hndf_med.generation.gaussian import Gaussian, White
 from hndf_med.generation.latent import Latent
 from hndf_med.io.files import decoding
-from hndf_med.model.model import Model
-from hndf_med.model.store import read_state, weight_files, write_state
+from hndf_med.model.organ import OrganModel
+from hndf_med.model.weights import read_state, weight_files, write_state
 from hndf_med.settings import DiffusionSettings
 
 GENERATOR_FORMAT = 1
@@ -23,7 +23,7 @@ GENERATOR_FORMAT = 1
 class Generator(nn.Module):
     """Draws shapes for one model's template. Only the UNet runs on the model's device, so a seed draws alike on all."""
 
-    def __init__(self, model: Model, modes: int, settings: DiffusionSettings) -> None:
+    def __init__(self, model: OrganModel, modes: int, settings: DiffusionSettings) -> None:
         super().__init__()
         self.model_hash, self.settings = model.hash, settings
         self.gaussian = Gaussian(model.on(torch.device("cpu")), modes)
@@ -59,7 +59,7 @@ class Generator(nn.Module):
         return {"model_hash": self.model_hash, "settings": asdict(self.settings), "weights": weights}
 
     @staticmethod
-    def from_state(model: Model, state: dict[str, Any]) -> "Generator":
+    def from_state(model: OrganModel, state: dict[str, Any]) -> "Generator":
         with torch.random.fork_rng(devices=[]):
             generator = Generator(
                 model, len(state["weights"]["gaussian.modes"]), DiffusionSettings(**state["settings"])
@@ -72,7 +72,7 @@ def save_generator(generator: Generator, file: Path) -> None:
     write_state(file, "generator", GENERATOR_FORMAT, generator.state())
 
 
-def load_generator(name: str | Path, model: Model) -> Generator:
+def load_generator(name: str | Path, model: OrganModel) -> Generator:
     """The generator that goes with the `model` that was loaded from `name`."""
     file = weight_files(name)[1]
     if not file.is_file():

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hndf_med.geometry.spaces import Array, affine_from
 from hndf_med.geometry.surface import Surface
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.model.warp import Warp
 from hndf_med.registration.fit import fit_vertices
 
@@ -56,7 +56,7 @@ class Latent:
         ours, theirs = vars(self).values(), vars(other).values()
         return Latent(*(a + share * (b - a) for a, b in zip(ours, theirs, strict=True)))
 
-    def warp(self, model: Model) -> Warp:
+    def warp(self, model: OrganModel) -> Warp:
         """The flow of this shape, at its volume and centred on the origin."""
         code, goal = model.flow.zero_code(), model.template.vertices + self.detail.numpy()
         for stage in range(1, len(code)):

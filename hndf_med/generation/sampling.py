@@ -11,12 +11,13 @@ from hndf_med.errors import InputError
 from hndf_med.generation.generator import Generator
 from hndf_med.generation.latent import Latent
 from hndf_med.geometry.surface import Surface
-from hndf_med.io.cases import find_cases
+from hndf_med.io.discovery import find_cases
 from hndf_med.io.labels import Label
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.registration.register import register_shape
 from hndf_med.registration.untangle import untangle
 from hndf_med.shapes.load import load_shape
+from hndf_med.shapes.reading import Reading
 
 _MOST_DRAWS = 10
 _MOST_REMEDIES = 5  # a shape that needs more is pinched somewhere, and is drawn again
@@ -26,8 +27,8 @@ _MOST_REMEDIES = 5  # a shape that needs more is pinched somewhere, and is drawn
 class Request:
     """What to make: new shapes, variations of `like`, or `count` even steps from `like` to `morph_to`."""
 
-    model: Model
-    meshed: Model  # the same, with the number of vertices that is wanted
+    model: OrganModel
+    meshed: OrganModel  # the same, with the number of vertices that is wanted
     generator: Generator
     seed: int
     count: int
@@ -55,12 +56,12 @@ def make_shape(request: Request, number: int) -> tuple[Surface, int, int]:
     raise InputError(f"No valid shape came of {_MOST_DRAWS} draws. Train the generator on more cases.")
 
 
-def latent_of_file(path: Path, model: Model, labels: Sequence[Label]) -> Latent:
+def latent_of_file(path: Path, model: OrganModel, labels: Sequence[Label]) -> Latent:
     """Register one patient. A doubtful fit is refused, since every shape made from it would be as doubtful."""
     cases = find_cases([path], labels=labels, organ=model.organ)
     if len(cases) > 1:
         raise InputError(f"{path}: holds {len(cases)} cases. Give one patient's file.")
-    shape = load_shape(cases[0], labels=labels, organ=model.organ)
+    shape = load_shape(cases[0], Reading(labels=tuple(map(str, labels)), organ=model.organ))
     remedy = "Such options are register's: register this case, and give its mesh here."
     try:
         registration = register_shape(shape, model)

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from hndf_med.flow.ode import TO_PATIENT, solve
 from hndf_med.flow.planes import cosine_matrix
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 
 _BRIEF = 1e-3  # a motion this small, in model space, is linear in the planes
 _FLOOR = 0.15  # of the usual spread; texels that hardly ever move are not blown up to unit variance
@@ -17,7 +17,7 @@ _FLOOR = 0.15  # of the usual spread; texels that hardly ever move are not blown
 class Surfacing:
     """Between the finest stage's planes and the motions that they start at the template's vertices."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: OrganModel) -> None:
         self._decoder, self._vertices = model.flow.decoders[-1], model.flow.tensor(model.template.vertices)
         density = self._splat(torch.ones_like(self._vertices)).abs()
         self._density = density + 0.3 * density.square().sum() / density.sum()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hndf_med.generation.generator import Generator
 from hndf_med.generation.latent import Latent
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.settings import DiffusionSettings
 from hndf_med.threads import parallel_map
 from hndf_med.training.run import Run, State
@@ -17,7 +17,7 @@ _BATCH = 4
 _WEIGHT_DECAY = 0.05
 
 
-def train_generator(model: Model, latents: Sequence[Latent], settings: DiffusionSettings, run: Run) -> Generator:
+def train_generator(model: OrganModel, latents: Sequence[Latent], settings: DiffusionSettings, run: Run) -> Generator:
     def work() -> State:
         generator = Generator(model, min(settings.most_modes, len(latents) // 2 - 1), settings)
         gaussian, diffusion = generator.gaussian, generator.diffusion

@@ -78,3 +78,12 @@ class Surface:
 
     def _sum_at_vertices(self, per_face: Array) -> Array:
         return np.bincount(self.faces.ravel(), np.repeat(per_face, 3), len(self.vertices))
+
+
+def in_correspondence(one: Surface, other: Surface) -> bool:
+    return len(one.vertices) == len(other.vertices) and np.array_equal(one.faces, other.faces)
+
+
+def unmirrored(surface: Surface) -> Surface:
+    """Under situs inversus the template's triangles are inside out, until left and right are swapped back."""
+    return surface.with_vertices(surface.vertices * [-1, 1, 1]) if surface.volume < 0 else surface

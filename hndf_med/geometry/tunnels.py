@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 from numba import njit
 
-from hndf_med.geometry.masks import Pieces
 from hndf_med.geometry.meshing import cube_table
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.voxels import Pieces
 
 
 def tunnel_count(surface: Surface) -> int:

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from hndf_med.errors import InputError
-from hndf_med.geometry.masks import bounding_box, run_starts
 from hndf_med.geometry.spaces import Array, affine_from
 from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.geometry.voxels import bounding_box, run_starts
 from hndf_med.io.images import Image, Segment
 from hndf_med.io.text import tidy
 

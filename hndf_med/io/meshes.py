@@ -17,11 +17,12 @@ MESH_SUFFIXES = tuple(ENCODERS)
 MAX_MESH_BYTES = 500_000_000
 
 
-def read_mesh(path: Path) -> Surface:
+def read_mesh(path: Path, *, untagged: str | None = None) -> Surface:
     """The mesh in LPS, with its vertices and triangles in the file's order. Polygons are cut into triangles."""
     mesh = _read(Path(path))
     surface = Surface(mesh.vertices.astype(np.float64), mesh.faces.astype(np.int64))
-    return surface.transformed(LPS_TO_RAS) if (mesh.space or _space_comment(Path(path))) == "RAS" else surface
+    space = mesh.space or _space_comment(Path(path)) or untagged
+    return surface.transformed(LPS_TO_RAS) if space == "RAS" else surface
 
 
 def read_point_data(path: Path) -> dict[str, Array]:

@@ -61,13 +61,14 @@ def analyze(
     )
     import numpy as np
 
-    from hndf_med.analysis import exports
-    from hndf_med.analysis.cohort import load_cohort, set_aside
+    from hndf_med.analysis import outputs
+    from hndf_med.analysis.cohort import load_cohort
     from hndf_med.analysis.statistics import FEWEST_CASES, estimate_effect, model_cohort
     from hndf_med.analysis.store import write_study
     from hndf_med.analysis.study import Study
     from hndf_med.analysis.subjects import Subjects
     from hndf_med.jobs.runs import one_run
+    from hndf_med.registration.exclusions import set_aside
     from hndf_med.registration.folder import RegisteredFolder
     from hndf_med.report.study import write_study_report
 
@@ -111,7 +112,7 @@ def analyze(
         )
         study = Study(cohort.organ, model, quality, cases, effects, tuple(left_out))
         write_study(staged, study, baseline)
-        for write in (exports.write_model, exports.write_scores, exports.write_effects, exports.write_left_out):
+        for write in (outputs.write_model, outputs.write_scores, outputs.write_effects, outputs.write_left_out):
             write(staged, study)
         write_study_report(staged / "report.html", study)
     _announce(study)

@@ -28,24 +28,23 @@ def atlas(
         include_warned: Also let the cases vote that register warned of.
         overwrite: Replace files that atlas did not write.
     """
-    from hndf_med.analysis.atlas import build_atlas
-    from hndf_med.analysis.cohort import cases_without_mesh, set_aside, warned_cases
-    from hndf_med.analysis.places import Place
-    from hndf_med.analysis.study import LeftOut
-    from hndf_med.io.cases import find_cases
+    from hndf_med.io.discovery import find_cases
     from hndf_med.io.masks import write_volume
     from hndf_med.io.meshes import write_mesh
     from hndf_med.jobs.runs import one_run
+    from hndf_med.propagation.atlas import build_atlas
+    from hndf_med.propagation.places import Place
+    from hndf_med.registration.exclusions import LeftOut, set_aside
     from hndf_med.registration.folder import RegisteredFolder
     from hndf_med.threads import one_thread_each
 
     folder = RegisteredFolder(registered)
     sources = {row["case"]: Path(row["source"]) for row in folder.summary}
     files = {case.name: case.path for case in find_cases(labels_from)} if labels_from else sources
-    warned = {} if include_warned else warned_cases(folder)
+    warned = {} if include_warned else folder.warnings
     voters = {case: files[case] for case in folder.cases if case in files and case not in warned}
     left_out = [
-        *cases_without_mesh(folder),
+        *folder.without_mesh,
         *set_aside(warned),
         *(LeftOut(case, f"has no label map in {labels_from}") for case in folder.cases if case not in files),
         *(LeftOut(case, "has a label map, but is not a registered case") for case in files if case not in sources),
@@ -55,7 +54,7 @@ def atlas(
     if not voters:
         raise InputError(f"{registered}: no sound case has a label map. Check --labels-from, or use --include-warned.")
 
-    settings = {"model": folder.model.hash, "voters": voters, "left_out": left_out}
+    settings = {"model": folder.organ_model.hash, "voters": voters, "left_out": left_out}
     with one_run("atlas", Path(out), settings, overwrite=overwrite) as staged, one_thread_each():
         built = build_atlas(Place.of(folder, None), voters, partial(Place.of, folder))
         write_volume(staged / "atlas.nii.gz", built.labels)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from hndf_med.errors import InputError
 from hndf_med.jobs.options import Inputs, Labels, Split
 from hndf_med.jobs.results import BatchResult, CaseResult
-from hndf_med.settings import Flip, Side
+from hndf_med.settings import Flip, Side, Space
 
 if TYPE_CHECKING:
-    from hndf_med.analysis.evaluation import Evaluated
+    from hndf_med.evaluation.scoring import Evaluated
 
 _logger = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ def evaluate(
     split: Split = "all",
     side: Side | None = None,
     flip: Flip | None = None,
+    input_space: Space | None = None,
     landmarks: str | Path | None = None,
     paper: bool = False,
     overwrite: bool = False,
@@ -42,12 +43,13 @@ def evaluate(
         split: Which of a manifest's lists to take.
         side: Which of a pair of organs that share a label.
         flip: Mend a header that mirrors the patient along this axis.
+        input_space: The coordinates of meshes that do not state their own. LPS if not given; ITK-SNAP writes RAS.
         landmarks: A folder of CASE.mrk.json, CASE.fcsv or CASE.csv, to measure how well they transfer.
         paper: Measure distances to the heavily smoothed surface that the paper uses.
         overwrite: Replace files that evaluate did not write.
     """
-    from hndf_med.analysis.evaluation import cohort_measures, evaluate_mesh
-    from hndf_med.io.cases import find_cases
+    from hndf_med.evaluation.scoring import cohort_measures, evaluate_mesh
+    from hndf_med.io.discovery import find_cases
     from hndf_med.io.labels import as_labels
     from hndf_med.io.markups import landmark_files, read_landmarks
     from hndf_med.io.meshes import read_mesh
@@ -55,9 +57,11 @@ def evaluate(
     from hndf_med.jobs.runs import one_run
     from hndf_med.progress import progress
     from hndf_med.shapes.load import load_shape
+    from hndf_med.shapes.reading import Reading
     from hndf_med.threads import one_thread_each, parallel_map
 
     labels = as_labels(label)
+    reading = Reading(labels=labels, side=side, flip=flip, input_space=input_space)
     files = _mesh_files(Path(meshes))
     cases = {case.name: case for case in find_cases(masks, labels=labels, split=split)}
     if Path(meshes).is_file() and len(cases) == 1:  # one of each belong together, whatever their names
@@ -70,7 +74,7 @@ def evaluate(
         if name not in files or name not in cases:
             return CaseResult(name, "warning", f"not scored: it has no {'mask' if name in files else 'mesh'}"), None
         try:
-            shape = load_shape(cases[name], labels=labels, side=side, flip=flip, fill_tunnels=False)
+            shape = load_shape(cases[name], reading, fill_tunnels=False)
             found = evaluate_mesh(read_mesh(files[name]), shape, marks.get(cases[name].path, {}), paper=paper)
         except InputError as error:
             return CaseResult(name, "failed", str(error)), None
@@ -82,7 +86,7 @@ def evaluate(
         return CaseResult(name, "warning" if warnings else "ok", "; ".join(warnings), values), found
 
     names = sorted(files.keys() | cases.keys())
-    settings = {"meshes": Path(meshes), "labels": labels, "side": side, "flip": flip, "paper": paper}
+    settings = {"meshes": Path(meshes), "reading": reading, "paper": paper}
     with one_run("evaluate", Path(out), settings, overwrite=overwrite) as staged, one_thread_each():
         results, scored = zip(*progress(parallel_map(measure, names), "evaluate", len(names)), strict=True)
         rows = [{"case": r.case, "status": r.status, "message": r.message, **r.values} for r in results]
@@ -94,7 +98,7 @@ def evaluate(
 
 
 def _mesh_files(place: Path) -> dict[str, Path]:
-    from hndf_med.io.cases import find_cases
+    from hndf_med.io.discovery import find_cases
 
     inner = place / "meshes"
     return {case.name: case.path for case in find_cases(inner if inner.is_dir() else place) if case.is_mesh}

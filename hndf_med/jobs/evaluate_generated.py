@@ -9,7 +9,7 @@ from hndf_med.errors import InputError
 from hndf_med.jobs.options import Inputs, Labels
 
 if TYPE_CHECKING:
-    from hndf_med.analysis.samples import Sample
+    from hndf_med.evaluation.shape_sets import Sample
     from hndf_med.geometry.surface import Surface
 
 _logger = logging.getLogger(__name__)
@@ -42,8 +42,8 @@ def evaluate_generated(
         seed: For the choice of shapes and of points on them.
         overwrite: Replace files in the output folder that this command did not write.
     """
-    from hndf_med.analysis.realism import likeness, size_ratios
-    from hndf_med.analysis.samples import find_shapes, read_sample
+    from hndf_med.evaluation.realism import likeness, size_ratios
+    from hndf_med.evaluation.shape_sets import find_shapes, read_sample
     from hndf_med.io.labels import as_labels
     from hndf_med.io.tables import write_table
     from hndf_med.jobs.runs import one_run
@@ -117,8 +117,8 @@ def _picture_scorer(
     """Loads the network at once, so that a missing one is found before the long work."""
     import numpy as np
 
-    from hndf_med.analysis.fid import picture_scores
-    from hndf_med.analysis.pictures import find_weights, load_network, span_for, view_features
+    from hndf_med.evaluation.fid import picture_scores
+    from hndf_med.evaluation.pictures import find_weights, load_network, span_for, view_features
     from hndf_med.progress import progress
     from hndf_med.threads import parallel_map
 
@@ -137,7 +137,7 @@ def _copies(
     samples: Mapping[str, "Sample"], unseen: "Sample", training: "Sample"
 ) -> tuple[dict[str, dict[str, float]], list[dict[str, Any]]]:
     """Each set's novelty and count of copies, and each generated shape's nearest training case, closest first."""
-    from hndf_med.analysis.realism import are_copies, nearest_known, novelty
+    from hndf_med.evaluation.realism import are_copies, nearest_known, novelty
 
     usual = nearest_known(unseen.profiles, training.profiles)
     scores, rows = {}, list[dict[str, Any]]()

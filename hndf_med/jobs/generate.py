@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hndf_med.errors import InputError, refuse
-from hndf_med.jobs.options import STL_WARNING, Labels, MeshFormat, Space
+from hndf_med.jobs.options import STL_WARNING, Labels, MeshFormat
+from hndf_med.settings import Space
 
 _STRENGTH = 0.4
 _MOST_SHAPES = 100_000
@@ -75,11 +76,11 @@ def generate(
     from hndf_med.io.meshes import write_mesh
     from hndf_med.io.tables import write_table
     from hndf_med.jobs.runs import changed_settings, one_run
-    from hndf_med.model.store import load_model, weight_files
+    from hndf_med.model.weights import load_organ_model, weight_files
     from hndf_med.progress import progress
     from hndf_med.threads import one_thread_each, parallel_map
 
-    out, spacing, labels, loaded = Path(out), np.ravel(spacing_mm), as_labels(label), load_model(model, device)
+    out, spacing, labels, loaded = Path(out), np.ravel(spacing_mm), as_labels(label), load_organ_model(model, device)
     finest_mm = _FINEST_SPACING * np.ptp(loaded.template_mm.vertices, axis=0).max()
     generator, strength = load_generator(model, loaded), _STRENGTH if strength is None else strength
     least_ml, most_ml = generator.gaussian.volume_range_ml

@@ -31,7 +31,7 @@ def manifest(
         overwrite: Replace a different file at OUT.
     """
     refuse((not 0 <= test_share < 1, f"--test-share is {test_share}. Give a share from 0 up to, but not including, 1."))
-    from hndf_med.io.cases import find_cases
+    from hndf_med.io.discovery import find_cases
     from hndf_med.io.labels import as_labels
     from hndf_med.io.text import read_json, write_text
 

@@ -1,5 +1,6 @@
-"""The types of options that several jobs have."""
+"""Options that several jobs have, and how messages name them."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -8,6 +9,22 @@ Inputs: TypeAlias = Sequence[str | Path] | str | Path
 Labels: TypeAlias = Sequence[str | int] | str | int
 Split: TypeAlias = Literal["training", "validation", "test", "all"]
 MeshFormat: TypeAlias = Literal["vtp", "vtk", "ply", "obj", "stl"]
-Space: TypeAlias = Literal["LPS", "RAS"]
 
 STL_WARNING = "warning: STL does not number its vertices, so these meshes lose their correspondence."
+
+_KEYWORD = re.compile(r"`(?P<name>[a-z][a-z_]*)=(?P<value>[^`]*)`")
+
+
+def as_flags(message: str) -> str:
+    """Spell the options in a message as the command line does.
+
+    The layers below name them as Python keywords in backticks. `flip='up-down'` becomes --flip up-down, `label=[1, 2]`
+    becomes --label 1 2, and both `masks=True` and the bare `label=` lose their value.
+    """
+
+    def flag(keyword: re.Match[str]) -> str:
+        name = keyword["name"].strip("_").replace("_", "-")
+        value = re.sub(r"^True$|['\[\],]", "", keyword["value"])
+        return f"--{name} {value}".strip()
+
+    return _KEYWORD.sub(flag, message)

@@ -1,11 +1,11 @@
 """The `preprocess` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hndf_med.jobs.options import Inputs, Labels, Split
 from hndf_med.jobs.results import BatchResult, CaseResult
-from hndf_med.settings import Flip, SampleSettings, Side
+from hndf_med.settings import Flip, SampleSettings, Side, Space
 
 if TYPE_CHECKING:
     from hndf_med.io.cases import Case
@@ -23,6 +23,7 @@ def preprocess(
     split: Split = "training",
     side: Side | None = None,
     flip: Flip | None = None,
+    input_space: Space | None = None,
     overwrite: bool = False,
     sampling: SampleSettings = SampleSettings(),
 ) -> BatchResult:
@@ -38,21 +39,26 @@ def preprocess(
         split: Which of a manifest's lists to take.
         side: Which of a pair of organs that share a label.
         flip: Mend a header that mirrors the patient along this axis.
+        input_space: The coordinates of meshes that do not state their own. LPS if not given; ITK-SNAP writes RAS.
         overwrite: Replace files that preprocess did not write.
         sampling: How the signed distance is sampled.
     """
-    from hndf_med.io.cases import Case, find_cases
+    from hndf_med.io.cases import Case
+    from hndf_med.io.discovery import find_cases
     from hndf_med.io.labels import as_labels
     from hndf_med.jobs.batch import Batch, run_batch
     from hndf_med.shapes.cache import prepare
+    from hndf_med.shapes.reading import Reading
 
-    reading: dict[str, Any] = {"labels": as_labels(label), "side": side, "flip": flip, "sampling": sampling}
+    reading = Reading(labels=as_labels(label), side=side, flip=flip, input_space=input_space)
 
     def work(case: Case, staged: Path) -> CaseResult:
-        return save_case(staged, case, *prepare(case, None, **reading))
+        return save_case(staged, case, *prepare(case, None, reading, sampling))
 
-    batch = Batch("preprocess", Path(out), work, reading, columns=COLUMNS, overwrite=overwrite)
-    return run_batch(batch, find_cases(inputs, labels=reading["labels"], split=split))
+    batch = Batch(
+        "preprocess", Path(out), work, {"reading": reading, "sampling": sampling}, columns=COLUMNS, overwrite=overwrite
+    )
+    return run_batch(batch, find_cases(inputs, labels=reading.labels, split=split))
 
 
 def save_case(

@@ -8,7 +8,8 @@ from typing import Any
 from monai.transforms import Compose, Transform
 
 from hndf_med.errors import InputError
-from hndf_med.io.cases import Case, find_cases
+from hndf_med.io.cases import Case
+from hndf_med.io.discovery import find_cases
 from hndf_med.jobs.batch import Batch, run_batch
 from hndf_med.jobs.options import Split
 from hndf_med.jobs.preprocess import COLUMNS, save_case

@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from hndf_med.errors import InputError, refuse
-from hndf_med.jobs.options import STL_WARNING, Inputs, Labels, MeshFormat, Space, Split
+from hndf_med.jobs.options import STL_WARNING, Inputs, Labels, MeshFormat, Split
 from hndf_med.jobs.results import BatchResult, CaseResult
 from hndf_med.ranks import on_first_rank
-from hndf_med.settings import FitSettings, Flip, Side
+from hndf_med.settings import FitSettings, Flip, Side, Space
 
 _logger = logging.getLogger(__name__)
 
@@ -23,6 +22,7 @@ def register(
     split: Split = "all",
     side: Side | None = None,
     flip: Flip | None = None,
+    input_space: Space | None = None,
     situs_inversus: bool = False,
     landmarks: str | Path | None = None,
     vertices: int | None = None,
@@ -49,6 +49,7 @@ def register(
         split: Which of a manifest's lists to take.
         side: Which of a pair of organs that share a label.
         flip: Mend a header that mirrors the patient along this axis.
+        input_space: The coordinates of meshes that do not state their own. LPS if not given; ITK-SNAP writes RAS.
         situs_inversus: Accept anatomy that truly is mirrored.
         landmarks: Landmarks to guide the fit: a folder of CASE.mrk.json or CASE.csv, or one file for one case.
         vertices: Remesh the template to this many vertices.
@@ -64,31 +65,33 @@ def register(
         fit: How each shape is fitted.
     """
     refuse((landmarks and flip, "landmarks may lie in the mirrored or the mended space. Drop --landmarks or --flip."))
-    from hndf_med.io.cases import Case, find_cases
+    from hndf_med.io.cases import Case
+    from hndf_med.io.discovery import find_cases
     from hndf_med.io.files import content_hash
     from hndf_med.io.labels import as_labels
     from hndf_med.io.markups import landmark_files, read_landmarks
     from hndf_med.io.particles import write_project
     from hndf_med.io.records import Record
     from hndf_med.jobs.batch import Batch, run_batch
-    from hndf_med.model.store import load_model, save_weights
+    from hndf_med.model.weights import load_organ_model, save_weights
     from hndf_med.registration.exports import write_case
     from hndf_med.registration.folder import MODEL_COPY
     from hndf_med.registration.register import register_shape
     from hndf_med.shapes.load import load_shape
+    from hndf_med.shapes.reading import Reading
 
     out, labels = Path(out), as_labels(label)
-    loaded = load_model(model, device).with_vertices(vertices)
+    loaded = load_organ_model(model, device).with_vertices(vertices)
     cases = find_cases(inputs, labels=labels, organ=loaded.organ, split=split)
     guides = landmark_files(landmarks, cases)
-    reading: dict[str, Any] = {"labels": labels, "organ": loaded.organ, "side": side, "flip": flip}
+    reading = Reading(labels=labels, organ=loaded.organ, side=side, flip=flip, input_space=input_space)
     wanted = {"masks": masks, "fields": fields, "particles": particles, "implicit": implicit}
     extras = [name for name, asked in wanted.items() if asked]
     if format == "stl":
         _logger.warning(STL_WARNING)
 
     def work(case: Case, staged: Path) -> CaseResult:
-        shape, guide = load_shape(case, **reading), guides.get(case.path)
+        shape, guide = load_shape(case, reading), guides.get(case.path)
         points = read_landmarks(guide) if guide else None
         try:
             result = register_shape(shape, loaded, landmarks=points, situs_inversus=situs_inversus, settings=fit)

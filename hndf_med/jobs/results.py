@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from hndf_med.jobs.options import as_flags
+
 
 @dataclass(frozen=True)
 class CaseResult:
@@ -14,6 +16,9 @@ class CaseResult:
     status: Literal["ok", "warning", "failed"]
     message: str = ""
     values: Mapping[str, float | str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", as_flags(self.message))
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,11 @@ def score(registered: str | Path, *, study: str | Path, out: str | Path, overwri
         out: The output folder.
         overwrite: Replace files that score did not write.
     """
-    from hndf_med.analysis import exports
-    from hndf_med.analysis.cohort import in_correspondence, load_cohort
+    from hndf_med.analysis import outputs
+    from hndf_med.analysis.cohort import load_cohort
     from hndf_med.analysis.statistics import score_cohort
     from hndf_med.analysis.store import read_baseline, read_study
-    from hndf_med.geometry.surface import Surface
+    from hndf_med.geometry.surface import Surface, in_correspondence
     from hndf_med.jobs.runs import one_run
     from hndf_med.registration.folder import RegisteredFolder
     from hndf_med.report.study import write_study_report
@@ -40,8 +40,8 @@ def score(registered: str | Path, *, study: str | Path, out: str | Path, overwri
     scored = replace(finished, cases=cases, effects=(), left_out=cohort.without_mesh)
     settings = {"registered": Path(registered), "study": Path(study), "model": cohort.model_hash}
     with one_run("score", Path(out), settings, overwrite=overwrite) as staged:
-        exports.write_scores(staged, scored)
-        exports.write_left_out(staged, scored)
+        outputs.write_scores(staged, scored)
+        outputs.write_left_out(staged, scored)
         write_study_report(staged / "report.html", scored)
     for case in scored.left_out:
         _logger.warning("left out: %s: %s", case.name, case.reason)

@@ -21,7 +21,7 @@ def synthesize(study: str | Path, *, weights: Sequence[float], out: str | Path, 
     """
     import numpy as np
 
-    from hndf_med.analysis.exports import write_shape
+    from hndf_med.analysis.outputs import write_shape
     from hndf_med.analysis.store import read_study
     from hndf_med.geometry.validity import crossing_pairs
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hndf_med.errors import InputError
-from hndf_med.jobs.options import Space
+from hndf_med.settings import Space
 
 
 def template(
@@ -27,9 +27,9 @@ def template(
 
     from hndf_med.io.files import atomic
     from hndf_med.io.meshes import write_mesh
-    from hndf_med.model.store import load_model
+    from hndf_med.model.weights import load_organ_model
 
-    out, surface = Path(out), load_model(model).with_vertices(vertices).template_mm
+    out, surface = Path(out), load_organ_model(model).with_vertices(vertices).template_mm
     with TemporaryDirectory() as folder:
         write_mesh(Path(folder, out.name), surface, space=space)
         content = Path(folder, out.name).read_bytes()

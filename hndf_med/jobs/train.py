@@ -11,7 +11,7 @@ from typing import Any
 
 from hndf_med.errors import InputError, refuse
 from hndf_med.jobs.options import Inputs, Labels, Split
-from hndf_med.settings import Architecture, DiffusionSettings, Flip, Side, TrainSettings
+from hndf_med.settings import Architecture, DiffusionSettings, Flip, Side, Space, TrainSettings
 
 _WORK = ".unfinished"
 _COLUMNS = ("case", "status", "message", "dice", "assd_mm")
@@ -32,6 +32,7 @@ def train(
     split: Split = "training",
     side: Side | None = None,
     flip: Flip | None = None,
+    input_space: Space | None = None,
     seed: int = 0,
     device: str = "cpu",
     overwrite: bool = False,
@@ -55,6 +56,7 @@ def train(
         split: Which of a manifest's lists to take.
         side: Which of a pair of organs that share a label.
         flip: Mend headers that mirror the patient along this axis.
+        input_space: The coordinates of meshes that do not state their own. LPS if not given; ITK-SNAP writes RAS.
         seed: The same seed and cases give the same model.
         device: Where torch works, such as cuda. The fused kernels are for the CPU, which may well be quicker.
         overwrite: Replace a model that is in the folder already.
@@ -73,7 +75,7 @@ def train(
     from hndf_med.generation.generator import save_generator
     from hndf_med.generation.latent import Latent
     from hndf_med.generation.training import train_generator
-    from hndf_med.io.cases import find_cases
+    from hndf_med.io.discovery import find_cases
     from hndf_med.io.files import content_hash
     from hndf_med.io.labels import as_labels
     from hndf_med.io.markups import landmark_files, read_landmarks
@@ -81,15 +83,16 @@ def train(
     from hndf_med.jobs.runs import one_run
     from hndf_med.model.bundles import write_bundle
     from hndf_med.model.devices import find_device
-    from hndf_med.model.store import GENERATOR_FILE, MODEL_FILE, load_model, save_weights
+    from hndf_med.model.weights import GENERATOR_FILE, MODEL_FILE, load_organ_model, save_weights
     from hndf_med.ranks import on_first_rank
     from hndf_med.shapes.cache import prepare
+    from hndf_med.shapes.reading import Reading
     from hndf_med.threads import one_thread_each
-    from hndf_med.training.cohort import Patient, register_cohort, sound_patients
+    from hndf_med.training.patients import Patient, register_cohort, sound_patients
     from hndf_med.training.representation import require_cases, train_representation
     from hndf_med.training.run import Run
 
-    out, labels, model = Path(out), as_labels(label), load_model(from_, device) if from_ else None
+    out, labels, model = Path(out), as_labels(label), load_organ_model(from_, device) if from_ else None
     stages = [decoder.stage for decoder in model.flow.decoders] if model else architecture.stages
     gridded = any(stage.decoder in ("voxel", "vector") for stage in stages)
     refuse((generator and gridded, "a generator needs triplanes in every stage. Change them, or use --no-generator."))
@@ -97,7 +100,7 @@ def train(
     organ = model.organ if model else organ or (names[0] if len(names) == 1 else "organ")
     cases = find_cases(inputs, labels=labels, organ=organ, split=split)
     guides = landmark_files(landmarks, cases)
-    reading: dict[str, Any] = {"labels": labels, "organ": organ, "side": side, "flip": flip}
+    reading = Reading(labels=labels, organ=organ, side=side, flip=flip, input_space=input_space)
     content = [
         [case.name, case.content_hash(), case.path in guides and content_hash(guides[case.path])] for case in cases
     ]
@@ -113,7 +116,7 @@ def train(
     patients = [
         Patient(
             case.name,
-            partial(prepare, case, out / _WORK / "cases", **reading),
+            partial(prepare, case, out / _WORK / "cases", reading),
             read_landmarks(guides[case.path]) if case.path in guides else {},
             parts,
         )
@@ -151,7 +154,7 @@ def train(
 def _is_finished(out: Path, settings: Mapping[str, Any], *, overwrite: bool) -> bool:
     """Whether `out` holds this very model. Another one is refused now, and not after the training."""
     from hndf_med.jobs.runs import changed_settings, check_folder
-    from hndf_med.model.store import MODEL_FILE
+    from hndf_med.model.weights import MODEL_FILE
 
     check_folder("train", out, overwrite=overwrite)
     if not (out / MODEL_FILE).exists() or overwrite:
@@ -173,9 +176,9 @@ def _removed_if_refused(*folders: Path) -> Iterator[None]:
 
 
 def _holds(folder: Path, model_hash: str) -> bool:
-    from hndf_med.model.store import MODEL_FILE, load_model
+    from hndf_med.model.weights import MODEL_FILE, load_organ_model
 
-    return (folder / MODEL_FILE).is_file() and load_model(folder).hash == model_hash
+    return (folder / MODEL_FILE).is_file() and load_organ_model(folder).hash == model_hash
 
 
 def _earlier_history(folder: Path) -> list[dict[str, Any]]:

@@ -34,12 +34,11 @@ def transfer(
         kind: What a volume holds. By default this is judged from its values.
         overwrite: Replace files that transfer did not write, and drop the results of another file.
     """
-    from hndf_med.analysis.cargo import load_cargo
-    from hndf_med.analysis.cohort import cases_without_mesh, warned_cases
-    from hndf_med.analysis.places import Place
     from hndf_med.io.cases import Case
     from hndf_med.io.records import RUN_RECORD, read_record
     from hndf_med.jobs.batch import Batch, run_batch
+    from hndf_med.propagation.payloads import load_cargo
+    from hndf_med.propagation.places import Place
     from hndf_med.registration.folder import MODEL_COPY, RegisteredFolder, fit_path
 
     earlier, what = read_record(Path(out) / RUN_RECORD), f"{Path(file).name} from {from_ or 'the template'}"
@@ -48,13 +47,13 @@ def transfer(
     folder, names = RegisteredFolder(registered), list(dict.fromkeys([to] if isinstance(to, str) else to))
     if not names and from_ is None:
         names = folder.cases
-        for case in cases_without_mesh(folder):
+        for case in folder.without_mesh:
             _logger.warning("left out: %s: %s", case.name, case.reason)
     if unknown := [name for name in names if name not in folder.cases]:
         raise InputError(f"{registered}: has no mesh for '{unknown[0]}'. Choose --to among its summary.csv's cases.")
     if not folder.cases:
         raise InputError(f"{registered}: holds no registered case. See its summary.csv for why they failed.")
-    cargo, warned = load_cargo(Path(file), Place.of(folder, from_), kind=kind), warned_cases(folder)
+    cargo, warned = load_cargo(Path(file), Place.of(folder, from_), kind=kind), folder.warnings
     targets: dict[Path, str | None] = {fit_path(folder.path, name): name for name in names}
     targets = targets or {folder.path / MODEL_COPY: None}
 

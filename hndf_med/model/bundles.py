@@ -39,7 +39,7 @@ python -m monai.bundle run --config_file THIS_FOLDER/configs/generate.yaml --cou
 def write_bundle(folder: Path, *, organ: str) -> None:
     """Add all but the weights to a trained folder. Its configs use the folder's own model, wherever it is moved."""
     from hndf_med.io.text import write_text
-    from hndf_med.model.store import MODEL_FORMAT
+    from hndf_med.model.weights import MODEL_FORMAT
 
     for name, source in _COPIES.items():
         text = (BUNDLES / source).read_text(encoding="utf-8")

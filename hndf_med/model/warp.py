@@ -10,7 +10,7 @@ from hndf_med.flow.flow import Code
 from hndf_med.geometry.spaces import Affine, Array, Points, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.implicit import refined_level_set
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 
 _IMPLICIT_CELLS = 256
 
@@ -26,7 +26,7 @@ class Warp:
         steps: The solver's steps in each stage. `untangle` chooses them.
     """
 
-    model: Model
+    model: OrganModel
     code: Code
     pose: Affine
     steps: tuple[int, ...] = ()
@@ -57,7 +57,7 @@ class Warp:
         return {"pose": self.pose, "steps": np.array(self.steps, int), **planes}
 
     @staticmethod
-    def from_arrays(model: Model, arrays: Mapping[str, Array]) -> "Warp":
+    def from_arrays(model: OrganModel, arrays: Mapping[str, Array]) -> "Warp":
         code = [model.flow.tensor(arrays[f"planes_{k}"]) for k in range(len(model.flow.decoders))]
         return Warp(model, code, arrays["pose"], tuple(arrays["steps"].tolist()))
 

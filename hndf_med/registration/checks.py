@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from hndf_med.errors import InputError
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.registration.matching import Cloud
 from hndf_med.registration.pose import Pose, find_pose
 
@@ -17,7 +17,7 @@ _PERHAPS, _SURELY = 0.04, 0.16  # by how much another way round must cost less t
 
 
 def checked_pose(
-    model: Model, cloud: Cloud, volume_ml: float, *, situs_inversus: bool = False
+    model: OrganModel, cloud: Cloud, volume_ml: float, *, situs_inversus: bool = False
 ) -> tuple[Pose, list[str]]:
     """The shape's pose, and reasons to doubt the shape. A mirrored one is refused, unless `situs_inversus`."""
     given, norms, organ = find_pose(model, cloud), model.norms, model.organ

@@ -10,7 +10,7 @@ import numpy as np
 
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 
 _DRAWS = 200
 _SLAB = 0.04  # in model space
@@ -18,7 +18,7 @@ _PLANE_JITTER = 0.1
 _MOST_CHANGE = 3.0
 
 
-def completed(model: Model, scaffold: Points, cuts: Array) -> Points:
+def completed(model: OrganModel, scaffold: Points, cuts: Array) -> Points:
     """The fitted scaffold, in model space, with what lies beyond each cut stretched to the volume that is likeliest."""
     subdivision, faces = igl.upsample_matrix(model.scaffold.faces, len(scaffold))
     rng = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from hndf_med.geometry.voxelise import voxelise
 from hndf_med.io.masks import write_volume
 from hndf_med.io.meshes import write_mesh
 from hndf_med.io.particles import write_particles
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.registration.fields import field_grid, sample_field
 from hndf_med.registration.folder import mesh_path, write_fit
 from hndf_med.registration.reconstruction import reconstruct
@@ -23,7 +23,7 @@ from hndf_med.shapes.shape import Shape
 
 def write_case(
     folder: Path,
-    model: Model,
+    model: OrganModel,
     shape: Shape,
     fit: Registration,
     *,

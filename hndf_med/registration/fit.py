@@ -15,7 +15,7 @@ from torch import Tensor
 from hndf_med.flow.flow import Code, linearise
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.registration.energy import Matches, attraction, bending, steepening, stretching, tilting
 from hndf_med.registration.matching import Cloud, Matcher
 from hndf_med.registration.optimise import Descent
@@ -43,7 +43,7 @@ def _times(matrices: Array, vectors: Points) -> Points:
 class StageFit:
     """Minimises an energy of the mesh's deformed vertices over one stage's planes."""
 
-    def __init__(self, model: Model, mesh: Surface, code: Code, stage: int) -> None:
+    def __init__(self, model: OrganModel, mesh: Surface, code: Code, stage: int) -> None:
         self._flow, self._code, self._stage = model.flow, code, stage
         self._descent = Descent(np.zeros(code[stage].numel(), np.float32))
         self._inputs = model.flow.tensor(mesh.vertices)
@@ -92,7 +92,7 @@ class StageFit:
 class SurfaceEnergy:
     """Distance to the matches plus strain, in edges. `rematch` must come before the first call."""
 
-    def __init__(self, model: Model, mesh: Surface, cloud: Cloud, pulls: Sequence[Pull], level: Level) -> None:
+    def __init__(self, model: OrganModel, mesh: Surface, cloud: Cloud, pulls: Sequence[Pull], level: Level) -> None:
         self._level, self._edge, self._edges = level, model.edge, mesh.edges
         self._mesh = mesh.with_vertices(mesh.vertices.astype(np.float32))
         self._lengths = self._edge_lengths(self._mesh.vertices)
@@ -125,7 +125,7 @@ class SurfaceEnergy:
         return np.sqrt(np.einsum("ij,ij->i", sides, sides))
 
 
-def fit_surface(model: Model, cloud: Cloud, code: Code, pulls: Sequence[Pull], levels: Sequence[Level]) -> Code:
+def fit_surface(model: OrganModel, cloud: Cloud, code: Code, pulls: Sequence[Pull], levels: Sequence[Level]) -> Code:
     """Improve `code` for a cloud and pulls that lie in model space."""
     for level in levels:
         mesh = model.scaffold if level.coarse else model.template
@@ -140,7 +140,7 @@ def fit_surface(model: Model, cloud: Cloud, code: Code, pulls: Sequence[Pull], l
     return code
 
 
-def fit_vertices(model: Model, mesh: Surface, code: Code, stage: int, goal: Points, evaluations: int) -> Code:
+def fit_vertices(model: OrganModel, mesh: Surface, code: Code, stage: int, goal: Points, evaluations: int) -> Code:
     """Change one stage so that the vertices of `mesh` end near `goal`."""
     goal, weight = goal.astype(np.float32), 2 / model.edge / len(goal)
 

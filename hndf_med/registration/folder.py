@@ -14,12 +14,14 @@ from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.cases import Case
 from hndf_med.io.files import read_arrays, write_arrays
 from hndf_med.io.meshes import MESH_SUFFIXES, read_mesh
-from hndf_med.io.records import SUMMARY, read_record, record_path
+from hndf_med.io.records import SUMMARY, Record, read_record, record_path
 from hndf_med.io.tables import read_table
+from hndf_med.registration.exclusions import LeftOut
+from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.shape import Shape
 
 if TYPE_CHECKING:
-    from hndf_med.model.model import Model
+    from hndf_med.model.organ import OrganModel
     from hndf_med.model.warp import Warp
     from hndf_med.registration.register import Registration
 
@@ -68,15 +70,36 @@ class RegisteredFolder:
         return [row["case"] for row in self.summary if row.get("status") != "failed" and row["case"] in self._meshes]
 
     @cached_property
-    def model(self) -> "Model":
+    def warnings(self) -> dict[str, str]:
+        """What registration warned of, for the cases that have a mesh and a warning."""
+        rows = (row for row in self.summary if row.get("status") == "warning" and row["case"] in self._meshes)
+        return {row["case"]: row.get("message") or "no cause was given" for row in rows}
+
+    @cached_property
+    def without_mesh(self) -> tuple[LeftOut, ...]:
+        """The cases that failed, or whose mesh was deleted."""
+
+        def reason(row: dict[str, str]) -> str:
+            failed = row.get("status") == "failed"
+            return f"registration failed: {row.get('message')}" if failed else "its mesh is missing"
+
+        registered = set(self.cases)
+        return tuple(LeftOut(row["case"], reason(row)) for row in self.summary if row["case"] not in registered)
+
+    @property
+    def model(self) -> "OrganModel":
+        return self.organ_model
+
+    @cached_property
+    def organ_model(self) -> "OrganModel":
         """The folder's own copy of the model, at the number of vertices that its meshes have."""
-        from hndf_med.model.store import load_weights
+        from hndf_med.model.weights import load_weights
 
         return load_weights(self._existing(self.path / MODEL_COPY))
 
     @property
     def template(self) -> Surface:
-        return self.model.template_mm
+        return self.organ_model.template_mm
 
     def surface(self, case: str) -> Surface:
         path = self._meshes[self._known(case)]
@@ -109,20 +132,32 @@ class RegisteredFolder:
         from hndf_med.model.warp import Warp
 
         arrays = {name.removeprefix(_WARP): a for name, a in self._fit(case).items() if name.startswith(_WARP)}
-        return Warp.from_arrays(self.model, arrays)
+        return Warp.from_arrays(self.organ_model, arrays)
+
+    def reading(self, case: str) -> Reading:
+        """How the case's input was read."""
+        options = self._record(case).origin["settings"]["reading"]
+        return Reading(**options | {"labels": tuple(options["labels"])})
+
+    def source(self, case: str) -> Case:
+        """The case's input, which must still be what was registered."""
+        origin = self._record(case).origin
+        source = Case(**origin["case"] | {"path": Path(origin["case"]["path"])})
+        if not source.path.exists() or source.content_hash() != origin["content"]:
+            raise InputError(f"{source.path}: has moved or changed since {case} was registered. Register it again.")
+        return source
 
     def shape(self, case: str) -> Shape:
         """The case's input, read again as `register` read it."""
         from hndf_med.shapes.load import load_shape
 
+        return load_shape(self.source(case), self.reading(case))
+
+    def _record(self, case: str) -> Record:
         record = read_record(self._existing(record_path(self.path, self._known(case))))
         if record is None:
             raise InputError(f"{record_path(self.path, case)}: is damaged. Run hndf-med register again.")
-        fields = record.origin["case"]
-        source = Case(**{**fields, "path": Path(fields["path"])})
-        if not source.path.exists() or source.content_hash() != record.origin["content"]:
-            raise InputError(f"{source.path}: has moved or changed since {case} was registered. Register it again.")
-        return load_shape(source, **record.origin["settings"]["reading"])
+        return record
 
     @cached_property
     def _meshes(self) -> dict[str, Path]:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from hndf_med.flow.flow import Code
 from hndf_med.geometry.spaces import Affine, Array, apply_affine
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.registration import losses
 from hndf_med.settings import HybridSettings
 from hndf_med.shapes.samples import SdfSamples
@@ -14,7 +14,7 @@ from hndf_med.shapes.samples import SdfSamples
 _GRID_STEP = 2
 
 
-def posed_samples(model: Model, samples: SdfSamples, to_model: Affine) -> tuple[Tensor, Tensor]:
+def posed_samples(model: OrganModel, samples: SdfSamples, to_model: Affine) -> tuple[Tensor, Tensor]:
     """The near samples (points, 4) and the grid (n, n, n, 4), as positions and distances in model space."""
     similarity = to_model @ samples.to_patient
 
@@ -25,7 +25,7 @@ def posed_samples(model: Model, samples: SdfSamples, to_model: Affine) -> tuple[
     return posed(samples.near[:, :3], samples.near[:, 3]), posed(samples.grid_points, samples.grid)
 
 
-def fit_hybrid(model: Model, samples: SdfSamples, to_model: Affine, settings: HybridSettings) -> Code:
+def fit_hybrid(model: OrganModel, samples: SdfSamples, to_model: Affine, settings: HybridSettings) -> Code:
     """All stages at once, from planes of zeros."""
     near, grid = posed_samples(model, samples, to_model)
     grid = grid[::_GRID_STEP, ::_GRID_STEP, ::_GRID_STEP]

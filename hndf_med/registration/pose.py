@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.registration.matching import Cloud, Matcher
 
 _SEARCH_FACES, _SETTLE_FACES = 256, 1024
@@ -38,7 +38,7 @@ class Pose:
         return float(np.log(self.misfit) + _TILT_PRICE * self.tilt**2)
 
 
-def find_pose(model: Model, cloud: Cloud, turn: Array | None = None) -> Pose:
+def find_pose(model: OrganModel, cloud: Cloud, turn: Array | None = None) -> Pose:
     """Start from the scanner's axes and from the organ's own, after the linear map `turn`, and keep the better."""
     cloud, mean = cloud.thinned(4 * _SEARCH_FACES), model.prior.mean
     upright = np.linalg.inv(model.to_mm[:3, :3]) @ (np.eye(3) if turn is None else turn)
@@ -54,7 +54,7 @@ def find_pose(model: Model, cloud: Cloud, turn: Array | None = None) -> Pose:
     return min(poses, key=lambda pose: pose.cost)
 
 
-def settled(model: Model, cloud: Cloud, pose: Pose) -> Pose:
+def settled(model: OrganModel, cloud: Cloud, pose: Pose) -> Pose:
     """The same pose from more points. A fit keeps about half of the noise in its start, as a slide along the organ."""
     return _fit_prior(model, cloud, pose, _SETTLE_FACES, range(_SEARCH_ROUNDS, _SEARCH_ROUNDS + _SETTLE_ROUNDS))
 
@@ -67,7 +67,7 @@ def _nearest_principal_rotation(points: Points, reference: Points) -> Array:
     return max(rotations, key=np.trace)
 
 
-def _fit_prior(model: Model, cloud: Cloud, start: Pose, face_count: int, rounds: range) -> Pose:
+def _fit_prior(model: OrganModel, cloud: Cloud, start: Pose, face_count: int, rounds: range) -> Pose:
     """Gauss-Newton on point-to-plane distances. The modes join in once the similarity has come close."""
     faces = np.ascontiguousarray(model.scaffold.faces[:: max(1, len(model.scaffold.faces) // face_count)])
     matcher = Matcher(faces, cloud.thinned(4 * face_count).transformed(start.to_model), normal_weight=0.1, near=10.0)

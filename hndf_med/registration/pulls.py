@@ -13,7 +13,7 @@ from hndf_med.geometry.nearest import oriented, spatial_order
 from hndf_med.geometry.spaces import Array, Points, unit
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.guide import GUIDE_POINTS, Neighbours
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.registration.energy import Matches
 from hndf_med.registration.matching import Cloud, blends_of, seen
 
@@ -50,7 +50,7 @@ def require_on_surface(landmarks: Mapping[str, Points], surface: Surface) -> Non
             )
 
 
-def landmark_pulls(model: Model, landmarks: Mapping[str, Points], cloud: Cloud) -> list[Pull]:
+def landmark_pulls(model: OrganModel, landmarks: Mapping[str, Points], cloud: Cloud) -> list[Pull]:
     """Landmarks share one weight, and the borders between parts another."""
     if unknown := sorted(set(landmarks) - set(model.landmarks)):
         known = ", ".join(name for name in model.landmarks if not name.startswith(BORDER)) or "none"
@@ -64,7 +64,7 @@ def landmark_pulls(model: Model, landmarks: Mapping[str, Points], cloud: Cloud) 
     return pulls
 
 
-def guide_pulls(model: Model, cloud: Cloud) -> list[Pull]:
+def guide_pulls(model: OrganModel, cloud: Cloud) -> list[Pull]:
     """The guide knows whole organs only."""
     if model.guide is None or len(cloud.cuts):
         return []
@@ -76,7 +76,7 @@ def guide_pulls(model: Model, cloud: Cloud) -> list[Pull]:
     return pulls
 
 
-def guide_views(model: Model, rows: Array, count: int) -> Iterator[Array]:
+def guide_views(model: OrganModel, rows: Array, count: int) -> Iterator[Array]:
     """Rows that start with a position and a normal, pooled to the guide's size in several ways.
 
     Its answer depends a little on which points are pooled, and the mean over a few ways does not.
@@ -86,14 +86,14 @@ def guide_views(model: Model, rows: Array, count: int) -> Iterator[Array]:
         yield rows[order].reshape(GUIDE_POINTS, -1, rows.shape[1]).mean(1)
 
 
-def emphasis(model: Model, places: Points) -> Array:
+def emphasis(model: OrganModel, places: Points) -> Array:
     """How well the guide can know each place: best near the landmarks, since a border leaves little sign in a shape."""
     bands = [band for name, band in model.landmarks.items() if not name.startswith(BORDER)]
     gaps = cdist(places, np.concatenate(bands)).min(1) if bands else np.full(len(places), np.inf)
     return np.asarray(1 + _EMPHASIS * np.exp(-((gaps / _EMPHASIS_REACH) ** 2)))
 
 
-def completion_pulls(model: Model, guess: Points, cloud: Cloud, *, firm: bool) -> list[Pull]:
+def completion_pulls(model: OrganModel, guess: Points, cloud: Cloud, *, firm: bool) -> list[Pull]:
     """Hold what the scan does not show where a `guess` at the scaffold puts it."""
     hidden = ~seen(guess, cloud.cuts)
     weight = (1 if firm else _LOOSE_COMPLETION) * hidden.mean()

@@ -10,7 +10,7 @@ from hndf_med.geometry.distance import distance_to
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.voxelise import dice, mask_of
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.model.warp import Warp
 from hndf_med.registration.checks import checked_pose
 from hndf_med.registration.completion import completed
@@ -55,7 +55,7 @@ class Registration:
 
 def register_shape(
     shape: Shape,
-    model: Model,
+    model: OrganModel,
     *,
     landmarks: Mapping[str, Points] | None = None,
     situs_inversus: bool = False,
@@ -82,7 +82,7 @@ def register_shape(
 
 
 def fit_posed(
-    model: Model,
+    model: OrganModel,
     cloud: Cloud,
     pose: Pose,
     landmarks: Mapping[str, Points],

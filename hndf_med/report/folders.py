@@ -41,9 +41,9 @@ def write_report(folder: Path, *, out: Path | None = None, cases: Sequence[str] 
     elif cases:
         raise InputError(f"{folder}: --case is only for registered and generated folders. Leave it out.")
     elif (folder / _HISTORY).is_file():
-        from hndf_med.model.store import load_model
+        from hndf_med.model.weights import load_organ_model
 
-        model, history = load_model(folder), read_table(folder / _HISTORY, required=("stage", "step", "loss"))
+        model, history = load_organ_model(folder), read_table(folder / _HISTORY, required=("stage", "step", "loss"))
         cohort = read_table(folder / _COHORT) if (folder / _COHORT).is_file() else []
         write_training_report(
             page, sheet, name=name, organ=model.organ, template=model.template_mm, history=history, cohort=cohort

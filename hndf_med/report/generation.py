@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hndf_med.analysis.realism import sharp_bend_degrees
+from hndf_med.evaluation.realism import sharp_bend_degrees
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.meshes import read_mesh
 from hndf_med.report.document import write_document

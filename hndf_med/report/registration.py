@@ -55,7 +55,7 @@ def write_registration_report(path: Path, sheet: Path, folder: RegisteredFolder,
         reference=("Template", template.vertices),
         scale=Scale("Distance", "mm", max(float(typical_mm) / 2, 0.5), legend),
     )
-    write_document(path, f"Registration: {folder.model.organ}", subtitle, fit_facts(rows), [section])
+    write_document(path, f"Registration: {folder.organ_model.organ}", subtitle, fit_facts(rows), [section])
     shown = {name: folder.surface(name) for name in fitted[:SHEET_CASES]}
     caption = f"{len(shown)} of {len(fitted)}, worst first. One colour is one place on the template."
     write_contact_sheet(sheet, shown, colours=dict.fromkeys(shown, position_colours(template)), caption=caption)

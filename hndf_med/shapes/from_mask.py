@@ -3,12 +3,12 @@
 import numpy as np
 
 from hndf_med.errors import InputError
-from hndf_med.geometry.masks import Pieces, bounding_box, canonical, cropped, without_cavities
 from hndf_med.geometry.meshing import march, mask_surface
 from hndf_med.geometry.spaces import Array, affine_from, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.tunnels import tunnel_count, without_narrow_tunnels
 from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.geometry.voxels import Pieces, bounding_box, canonical, cropped, without_cavities
 from hndf_med.io.labels import Organ
 from hndf_med.settings import Side
 from hndf_med.shapes.cuts import find_cuts

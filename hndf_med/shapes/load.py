@@ -1,6 +1,6 @@
 """From a case's file to its Shape."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import get_args
@@ -11,55 +11,43 @@ from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Affine, Points, affine_from
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.cases import Case
-from hndf_med.io.labels import Label, Organ
+from hndf_med.io.labels import Organ
 from hndf_med.io.meshes import read_mesh
-from hndf_med.settings import Flip, Side
+from hndf_med.settings import Flip
 from hndf_med.shapes.from_mask import cleaned, extract_shape
 from hndf_med.shapes.from_mesh import shape_from_mesh
 from hndf_med.shapes.prepared import read_prepared
+from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.shape import Shape
 
 
-def load_shape(
-    case: Case,
-    *,
-    labels: Sequence[Label] = (),
-    organ: str | None = None,
-    side: Side | None = None,
-    flip: Flip | None = None,
-    fill_tunnels: bool = True,
-) -> Shape:
+def load_shape(case: Case, reading: Reading = Reading(), *, fill_tunnels: bool = True) -> Shape:
     """Read, clean and mesh one case.
 
     Args:
         case: A mask, a closed mesh or a preprocessed file, which comes back as it was saved.
-        labels: Numbers or names to join into one organ, or "all".
-        organ: The name to look for when no labels are given and the file names its segments.
-        side: Which of two large pieces to take, such as the patient's left kidney.
-        flip: The direction in which the header is mirrored. The image is mirrored back about its middle.
+        reading: Which organ to take, and how to mend the header.
         fill_tunnels: False keeps a mask's narrow tunnels, for scoring against it as it was drawn.
     """
     if case.is_prepared:
-        if side or flip:
+        if reading.side or reading.flip:
             raise InputError(f"{case.path}: is preprocessed already. Give --side and --flip to preprocess instead.")
         return replace(read_prepared(case.path)[0], name=case.name)
     if case.is_mesh:
-        mesh = read_mesh(case.path)
-        if flip:
-            mesh = mesh.transformed(_mirror(_axis(flip), mesh.box_centre))
+        mesh = read_mesh(case.path, untagged=reading.input_space)
+        if reading.flip:
+            mesh = mesh.transformed(_mirror(_axis(reading.flip), mesh.box_centre))
         with _naming(case):
-            return shape_from_mesh(case.name, mesh, side=side)
-    found = load_organ(case, labels=labels, organ=organ, flip=flip)
+            return shape_from_mesh(case.name, mesh, side=reading.side)
+    found = load_organ(case, reading)
     with _naming(case):
-        return extract_shape(case.name, cleaned(found, side=side, fill_tunnels=fill_tunnels))
+        return extract_shape(case.name, cleaned(found, side=reading.side, fill_tunnels=fill_tunnels))
 
 
-def load_organ(
-    case: Case, *, labels: Sequence[Label] = (), organ: str | None = None, flip: Flip | None = None
-) -> Organ:
+def load_organ(case: Case, reading: Reading = Reading()) -> Organ:
     """A mask's chosen voxels, before any cleaning."""
-    found = case.read_organ(labels=labels, organ=organ)
-    return _flipped(found, flip) if flip else found
+    found = case.read_organ(labels=reading.labels, organ=reading.organ)
+    return _flipped(found, reading.flip) if reading.flip else found
 
 
 def _axis(flip: Flip) -> int:

@@ -1,5 +1,6 @@
 """One patient's organ, cleaned and ready to fit."""
 
+import hashlib
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,6 +24,7 @@ class Shape:
         grid: The input file's whole grid, in the file's own axis order; None when the input was a mesh.
         warnings: Reasons why the case cannot pass as ok.
         notes: Harmless things that cleaning did.
+        dropped: The organ's voxels that cleaning left out, cropped; None when there are none.
     """
 
     name: str
@@ -33,3 +35,14 @@ class Shape:
     grid: Grid | None = None
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    dropped: Volume | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for copies of one organ, whatever their files' formats, crops and origins."""
+        if self.mask is None:
+            content = (self.surface.vertices.astype(np.float32), self.surface.faces)
+        else:
+            axes_mm = np.round(self.mask.affine[:3, :3], 3) + 0.0  # adding zero drops the sign of -0.0
+            content = (np.packbits(self.mask.voxels.ravel(order="F")), axes_mm)
+        return hashlib.sha256(b"".join(array.tobytes() for array in content)).hexdigest()

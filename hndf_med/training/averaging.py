@@ -23,13 +23,13 @@ from hndf_med.geometry.spaces import (
 )
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.implicit import ImplicitTemplate, spherical_level_set
-from hndf_med.model.model import Model, template_mesh
+from hndf_med.model.organ import OrganModel, template_mesh
 from hndf_med.model.prior import ShapePrior
 from hndf_med.registration.pose import Pose, find_pose, settled
 from hndf_med.registration.pulls import BORDER, attach, locate, thin_band
 from hndf_med.registration.register import fit_posed
 from hndf_med.settings import Architecture, FitSettings
-from hndf_med.training.cohort import Patient, observe
+from hndf_med.training.patients import Patient, observe
 from hndf_med.training.run import shared_map
 
 _SCAFFOLD_VERTICES = 1000
@@ -50,7 +50,7 @@ class Sketch:
     landmarks: Mapping[str, tuple[Array, Array]]
 
 
-def sketch(model: Model, patient: Patient) -> Sketch:
+def sketch(model: OrganModel, patient: Patient) -> Sketch:
     """Guided by the patient's own landmarks, as far as the model has places for them."""
     seen, settings = observe(patient), FitSettings()
     pose, levels = settled(model, seen.cloud, find_pose(model, seen.cloud)), settings.levels[:-1]
@@ -65,11 +65,11 @@ def sketch(model: Model, patient: Patient) -> Sketch:
     return Sketch(pose, [planes.cpu() for planes in code[: levels[-1].stage + 1]], vertices, scaffold, landmarks)
 
 
-def sketch_all(model: Model, patients: Sequence[Patient], description: str) -> list[Sketch]:
+def sketch_all(model: OrganModel, patients: Sequence[Patient], description: str) -> list[Sketch]:
     return shared_map(partial(sketch, model), patients, description)
 
 
-def blended_model(organ: str, patients: Sequence[Patient], architecture: Architecture) -> Model:
+def blended_model(organ: str, patients: Sequence[Patient], architecture: Architecture) -> OrganModel:
     """Average the signed distances, first as the organs lie in the scanner and then posed on that average."""
     clouds = [observe(patient).cloud for patient in patients]
     radii = [np.sqrt(cloud.points.var(0).sum()) for cloud in clouds]
@@ -92,7 +92,7 @@ def _blend(patients: Sequence[Patient], placings: Sequence[Affine], grid: Affine
     return spherical_level_set(total - np.quantile(total, np.median(volumes) / total.size), grid)
 
 
-def averaged_model(model: Model, sketches: Sequence[Sketch], architecture: Architecture) -> Model:
+def averaged_model(model: OrganModel, sketches: Sequence[Sketch], architecture: Architecture) -> OrganModel:
     """A new model on the mean of the sketches, centred, at their mean size and orientation, with their landmarks."""
     placings = [best_similarity(each.vertices, model.template.vertices) for each in sketches]
     mean = np.mean([apply_affine(placing, each.vertices) for placing, each in zip(placings, sketches, strict=True)], 0)
@@ -138,7 +138,7 @@ def _mean_band(bands: Sequence[Points]) -> Points:
     return mean
 
 
-def model_around(organ: str, surface_mm: Surface, architecture: Architecture) -> Model:
+def model_around(organ: str, surface_mm: Surface, architecture: Architecture) -> OrganModel:
     """An untrained model whose template is `surface_mm`, or the nearest thing to it that is a clean sphere."""
     axes = np.linalg.eigh(np.cov(surface_mm.vertices.T, aweights=surface_mm.vertex_areas))[1][:, ::-1]
     axes[:, 2] *= np.linalg.det(axes)
@@ -160,8 +160,8 @@ def flow_around(implicit: ImplicitTemplate, half_extent: Array, edge: float, arc
     return flow
 
 
-def model_from(organ: str, flow: Flow, implicit: ImplicitTemplate, to_mm: Affine, vertices: int) -> Model:
+def model_from(organ: str, flow: Flow, implicit: ImplicitTemplate, to_mm: Affine, vertices: int) -> OrganModel:
     level = spherical_level_set(implicit.distances.cpu().numpy(), implicit.affine)
     template = template_mesh(level, vertices)
     scaffold = template_mesh(template, min(vertices, _SCAFFOLD_VERTICES))
-    return Model(organ, flow, implicit, template, scaffold, to_mm, ShapePrior.rigid(scaffold))
+    return OrganModel(organ, flow, implicit, template, scaffold, to_mm, ShapePrior.rigid(scaffold))

@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from hndf_med.model.guide import GUIDE_POINTS, Guide, Neighbours
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.registration.pulls import attach, emphasis, guide_views, locate
 from hndf_med.settings import TrainSettings
 from hndf_med.training.averaging import Sketch
-from hndf_med.training.cohort import Patient, observe
+from hndf_med.training.patients import Patient, observe
 from hndf_med.training.run import Run, shared_map
 
 _BATCH = 4
@@ -25,7 +25,7 @@ _Example = tuple[Tensor, Neighbours]  # rows of position, normal, place on the t
 
 
 def train_guide(
-    model: Model, patients: Sequence[Patient], sketches: Sequence[Sketch], settings: TrainSettings, run: Run
+    model: OrganModel, patients: Sequence[Patient], sketches: Sequence[Sketch], settings: TrainSettings, run: Run
 ) -> Guide:
     taught = [k for k, each in enumerate(sketches) if each.landmarks][: settings.most_cases]
     examples = [
@@ -43,7 +43,7 @@ def train_guide(
     return guide.requires_grad_(False)
 
 
-def _views(model: Model, patient: Patient, sketch: Sketch) -> list[_Example]:
+def _views(model: OrganModel, patient: Patient, sketch: Sketch) -> list[_Example]:
     cloud = observe(patient).cloud.transformed(sketch.pose.to_model).thinned(8 * GUIDE_POINTS)
     places = locate(model.template, *attach(model.template.with_vertices(sketch.vertices.astype(float)), cloud.points))
     weights = emphasis(model, places)

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from hndf_med.flow.planes import along_axes, spline_matrix
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.registration import losses
 from hndf_med.registration.hybrid import posed_samples
 from hndf_med.settings import TrainSettings
 from hndf_med.training.averaging import Sketch, model_from
-from hndf_med.training.cohort import Patient, observe
+from hndf_med.training.patients import Patient, observe
 from hndf_med.training.run import Run
 
 _BATCH = 4
@@ -23,8 +23,8 @@ _TEMPLATE_RATE = 0.05  # of the others' learning rate: the template's values are
 
 
 def train_jointly(
-    model: Model, patients: Sequence[Patient], sketches: Sequence[Sketch], settings: TrainSettings, run: Run
-) -> Model:
+    model: OrganModel, patients: Sequence[Patient], sketches: Sequence[Sketch], settings: TrainSettings, run: Run
+) -> OrganModel:
     """Eq. 6, starting each shape from its sketch. The template is the model's own plus a smooth, learned correction."""
     flow = model.flow.requires_grad_(True)
     blank = torch.zeros((_CORRECTION_RESOLUTION,) * 3, device=flow.device, requires_grad=True)

@@ -9,15 +9,15 @@ import numpy as np
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.distance import closest_points
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.model.prior import Norms, Range, ShapePrior
 from hndf_med.registration.checks import checked_pose
 from hndf_med.registration.pose import find_pose
 from hndf_med.settings import Architecture, TrainSettings
 from hndf_med.training.averaging import Sketch, averaged_model, blended_model, sketch_all
-from hndf_med.training.cohort import Patient, Row, observe
 from hndf_med.training.guide import train_guide
 from hndf_med.training.joint import train_jointly
+from hndf_med.training.patients import Patient, Row, observe
 from hndf_med.training.run import Run, shared_map
 
 FEWEST_CASES = 4
@@ -27,20 +27,20 @@ _FOLDS = 5
 
 def train_representation(
     organ: str, patients: Sequence[Patient], architecture: Architecture, settings: TrainSettings, run: Run
-) -> tuple[Model, dict[str, str]]:
+) -> tuple[OrganModel, dict[str, str]]:
     """The model, and why each case that it left out was left out."""
 
-    def step(name: str, work: Callable[[], Model]) -> Model:
-        return Model.from_state(run.once(name, lambda: work().state())).on(run.device)
+    def step(name: str, work: Callable[[], OrganModel]) -> OrganModel:
+        return OrganModel.from_state(run.once(name, lambda: work().state())).on(run.device)
 
     def sample(cohort: Sequence[Patient]) -> list[Patient]:
         order = np.random.default_rng(run.seed).permutation(len(cohort))
         return [cohort[k] for k in sorted(order[: settings.most_cases])]
 
-    def average(model: Model, cohort: Sequence[Patient]) -> Model:
+    def average(model: OrganModel, cohort: Sequence[Patient]) -> OrganModel:
         return averaged_model(model, sketch_all(model, cohort, "averaging"), architecture)
 
-    def joint(model: Model, cohort: Sequence[Patient]) -> Model:
+    def joint(model: OrganModel, cohort: Sequence[Patient]) -> OrganModel:
         trained = train_jointly(model, cohort, sketch_all(model, cohort, "starting"), settings, run)
         landmarks = {name: closest_points(trained.template, band)[2] for name, band in model.landmarks.items()}
         return replace(trained, landmarks=landmarks, prior=model.prior.on(model.scaffold, trained.scaffold))
@@ -62,14 +62,14 @@ def require_cases(count: int, rows: Sequence[Row] = ()) -> None:
         raise InputError(f"Training needs {FEWEST_CASES} usable cases or more, and has {count}. {advice}")
 
 
-def _finish(model: Model, patients: Sequence[Patient], settings: TrainSettings, run: Run) -> Model:
+def _finish(model: OrganModel, patients: Sequence[Patient], settings: TrainSettings, run: Run) -> OrganModel:
     sketches = sketch_all(model, patients, "describing")
     prior = ShapePrior.of(np.stack([each.scaffold for each in sketches]), model.scaffold)
     guide = train_guide(model, patients, sketches, settings, run) if model.landmarks else None
     return replace(model, prior=prior, norms=_norms(_strangers(model, sketches), patients), guide=guide)
 
 
-def _odd_cases(model: Model, patients: Sequence[Patient]) -> dict[str, Any]:
+def _odd_cases(model: OrganModel, patients: Sequence[Patient]) -> dict[str, Any]:
     """Hold each case to the checks that a new one gets."""
     models = _strangers(model, sketch_all(model, patients, "checking"))
     norms = _norms(models, patients)
@@ -85,7 +85,7 @@ def _odd_cases(model: Model, patients: Sequence[Patient]) -> dict[str, Any]:
     return {patient.name: reason for patient, reason in zip(patients, reasons, strict=True) if reason}
 
 
-def _strangers(model: Model, sketches: Sequence[Sketch]) -> list[Model]:
+def _strangers(model: OrganModel, sketches: Sequence[Sketch]) -> list[OrganModel]:
     """For each case, the model with a prior that has not seen it. Folds are runs, as repeat scans have like names."""
     scaffolds = np.stack([each.scaffold for each in sketches])
     folds = np.arange(len(sketches)) * _FOLDS // len(sketches)
@@ -95,7 +95,7 @@ def _strangers(model: Model, sketches: Sequence[Sketch]) -> list[Model]:
     return [models[fold] for fold in folds]
 
 
-def _norms(strangers: Sequence[Model], patients: Sequence[Patient]) -> Norms:
+def _norms(strangers: Sequence[OrganModel], patients: Sequence[Patient]) -> Norms:
     def measure(case: int) -> tuple[float, float, float]:
         seen = observe(patients[case])
         return seen.volume_ml, seen.cloud.flatness, find_pose(strangers[case], seen.cloud).misfit

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hndf_med.model.store import read_state, write_state
+from hndf_med.model.weights import read_state, write_state
 from hndf_med.progress import progress
 from hndf_med.ranks import gather, on_first_rank, rank, rank_count
 from hndf_med.threads import parallel_map

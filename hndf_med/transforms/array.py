@@ -14,14 +14,15 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Randomizable, Transform
 
-from hndf_med.geometry.masks import cropped
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Volume
+from hndf_med.geometry.voxels import cropped
 from hndf_med.io.cases import Case, case_name
 from hndf_med.io.labels import Label, as_labels
 from hndf_med.settings import Flip, SampleSettings, Side
 from hndf_med.shapes.from_mask import cleaned, extract_shape
 from hndf_med.shapes.load import load_organ, load_shape
+from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.samples import grid_samples, near_samples, unit_sphere
 from hndf_med.shapes.shape import Shape
 from hndf_med.transforms.tensors import file_of, tensor_grid, to_organ, to_tensor
@@ -40,7 +41,7 @@ class LoadOrgan(Transform):
 
     def __call__(self, source: Case | Path | str) -> MetaTensor:
         case = _as_case(source)
-        return to_tensor(load_organ(case, labels=self.labels, flip=self.flip), case.path)
+        return to_tensor(load_organ(case, Reading(labels=self.labels, flip=self.flip)), case.path)
 
 
 class LoadShape(Transform):
@@ -50,7 +51,7 @@ class LoadShape(Transform):
         self.labels, self.side, self.flip = as_labels(labels), side, flip
 
     def __call__(self, source: Case | Path | str) -> Shape:
-        return load_shape(_as_case(source), labels=self.labels, side=self.side, flip=self.flip)
+        return load_shape(_as_case(source), Reading(labels=self.labels, side=self.side, flip=self.flip))
 
 
 class SelectLabels(Transform):

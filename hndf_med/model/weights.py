@@ -10,14 +10,14 @@ from hndf_med.errors import InputError
 from hndf_med.io.files import atomic, decoding
 from hndf_med.model.bundles import BUNDLES
 from hndf_med.model.devices import find_device
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 
 MODEL_FORMAT = 1
 MODEL_FILE, GENERATOR_FILE = Path("models/model.pt"), Path("models/generator.pt")
 SHIPPED = {"pancreas": "model.pt", "liver": "liver.pt"}
 
 
-def load_model(model: str | Path, device: str = "cpu") -> Model:
+def load_organ_model(model: str | Path, device: str = "cpu") -> OrganModel:
     """Load `pancreas`, `liver`, a trained model's folder, or a file of weights."""
     return load_weights(weight_files(model)[0]).on(find_device(device))
 
@@ -34,14 +34,14 @@ def weight_files(model: str | Path) -> tuple[Path, Path]:
     return path / MODEL_FILE, path / GENERATOR_FILE
 
 
-def save_weights(model: Model, file: Path) -> None:
+def save_weights(model: OrganModel, file: Path) -> None:
     write_state(file, "model", MODEL_FORMAT, model.state())
 
 
-def load_weights(file: Path) -> Model:
+def load_weights(file: Path) -> OrganModel:
     state = read_state(file, "model", MODEL_FORMAT)
     with decoding(file, "an hndf-med model file"):
-        return Model.from_state(state)
+        return OrganModel.from_state(state)
 
 
 def write_state(file: Path, kind: str, version: int, state: Mapping[str, Any]) -> None:

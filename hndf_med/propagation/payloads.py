@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from hndf_med.analysis.cohort import in_correspondence
-from hndf_med.analysis.places import Place
-from hndf_med.analysis.transfer import carry_image, carry_labels, carry_landmarks, carry_mesh, compact, on_grid
-from hndf_med.analysis.voxels import OrganLabels, looks_like_labels, nearest_voxels
 from hndf_med.errors import InputError
 from hndf_med.geometry.distance import signed_distance
 from hndf_med.geometry.spaces import Points
+from hndf_med.geometry.surface import in_correspondence
 from hndf_med.geometry.volume import Volume
 from hndf_med.io.markups import LANDMARK_SUFFIXES, read_landmarks, write_landmarks
 from hndf_med.io.masks import MASK_SUFFIXES, open_image, read_volume, write_volume
 from hndf_med.io.meshes import MESH_SUFFIXES, read_mesh, read_point_data, write_mesh
+from hndf_med.propagation.carry import carry_image, carry_labels, carry_landmarks, carry_mesh, compact, on_grid
+from hndf_med.propagation.places import Place
+from hndf_med.propagation.resampling import OrganLabels, looks_like_labels, nearest_voxels
 
 _logger = logging.getLogger(__name__)
 _FAR = 0.1  # of the organ's longest side. Further out, the flow has seen nothing that it could match.

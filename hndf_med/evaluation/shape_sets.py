@@ -8,16 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from hndf_med.analysis.realism import Profile, profile
+from hndf_med.evaluation.realism import Profile, profile
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import crossing_pairs
-from hndf_med.io.cases import Case, find_cases
+from hndf_med.io.cases import Case
+from hndf_med.io.discovery import find_cases
 from hndf_med.io.labels import Label
 from hndf_med.io.meshes import read_mesh
 from hndf_med.io.records import RUN_RECORD, read_record
 from hndf_med.progress import progress
 from hndf_med.registration.folder import RegisteredFolder
 from hndf_med.shapes.load import load_shape
+from hndf_med.shapes.reading import Reading
 from hndf_med.threads import parallel_map
 
 Readers = Mapping[str, Callable[[], Surface]]
@@ -41,7 +43,9 @@ def find_shapes(path: Path, *, labels: Sequence[Label] = (), split: str = "train
         return {name: partial(folder.surface, name) for name in folder.cases}
 
     def read(case: Case) -> Surface:  # meshes are not cleaned, since their faults are being counted
-        return read_mesh(case.path) if case.is_mesh else load_shape(case, labels=labels).surface
+        return (
+            read_mesh(case.path) if case.is_mesh else load_shape(case, Reading(labels=tuple(map(str, labels)))).surface
+        )
 
     inputs = path / "meshes" if (path / "meshes").is_dir() else path  # not the masks that may lie beside them
     return {case.name: partial(read, case) for case in find_cases(inputs, labels=labels, split=split)}

@@ -6,12 +6,11 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from hndf_med.analysis.cohort import in_correspondence
-from hndf_med.analysis.correspondence import landmark_errors_mm, part_agreement_percent, stretch
-from hndf_med.analysis.metrics import MeshScore, score_mesh
-from hndf_med.analysis.reference import reference_surface
+from hndf_med.evaluation.correspondence import landmark_errors_mm, part_agreement_percent, stretch
+from hndf_med.evaluation.metrics import MeshScore, score_mesh
+from hndf_med.evaluation.reference import reference_surface
 from hndf_med.geometry.spaces import Array, Points
-from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.surface import Surface, in_correspondence
 from hndf_med.geometry.voxelise import mask_of
 from hndf_med.shapes.shape import Shape
 

@@ -10,7 +10,7 @@ import numpy as np
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Points
 from hndf_med.geometry.surface import Surface
-from hndf_med.model.model import Model
+from hndf_med.model.organ import OrganModel
 from hndf_med.model.warp import Warp
 from hndf_med.registration.matching import Cloud
 from hndf_med.registration.pulls import BORDER, require_on_surface, thin_band
@@ -68,7 +68,7 @@ def sound_patients(patients: Sequence[Patient]) -> tuple[list[Patient], list[Row
 
 
 def register_cohort(
-    model: Model, patients: Sequence[Patient], keep: Callable[[Warp, Surface], State], run: Run
+    model: OrganModel, patients: Sequence[Patient], keep: Callable[[Warp, Surface], State], run: Run
 ) -> tuple[list[State], list[Row]]:
     """Register each case as a user would. Gives what `keep` takes from each sound fit, and lines of cohort.csv."""
 

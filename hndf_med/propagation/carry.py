@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import torch
 
-from hndf_med.analysis.cohort import in_correspondence
-from hndf_med.analysis.places import Place
-from hndf_med.analysis.voxels import OrganLabels, interpolated
 from hndf_med.flow.decoder import in_box
 from hndf_med.geometry.spaces import Array, Points, apply_affine
-from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.surface import Surface, in_correspondence
 from hndf_med.geometry.volume import Volume
+from hndf_med.propagation.places import Place
+from hndf_med.propagation.resampling import OrganLabels, interpolated
 
 _POINTS_AT_ONCE = 250_000  # a liver has millions of voxels, and the flow keeps several copies of its points
 _FINEST = 0.007  # of the root of the area, which is half an edge: 2 mm on a liver

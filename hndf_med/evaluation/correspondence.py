@@ -6,10 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from hndf_med.analysis.alignment import procrustes
-from hndf_med.analysis.cohort import unmirrored
+from hndf_med.geometry.procrustes import procrustes
 from hndf_med.geometry.spaces import Array, Points
-from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.surface import Surface, unmirrored
 
 
 def stretch(meshes: Sequence[Surface]) -> float:

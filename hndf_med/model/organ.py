@@ -23,7 +23,7 @@ VERTEX_LIMITS = (200, 100_000)
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class OrganModel:
     """Geometry is in model space, where the template has radius one and lies along its principal axes.
 
     Attributes:
@@ -66,13 +66,13 @@ class Model:
             digest.update(key.encode() + (value.numpy().tobytes() if torch.is_tensor(value) else repr(value).encode()))
         return digest.hexdigest()
 
-    def with_vertices(self, count: int | None) -> "Model":
+    def with_vertices(self, count: int | None) -> "OrganModel":
         """The same model with another mesh of the same template."""
         if count is None or count == len(self.template.vertices):
             return self
         return replace(self, template=template_mesh(self.template, count))
 
-    def on(self, device: torch.device) -> "Model":
+    def on(self, device: torch.device) -> "OrganModel":
         """The same model with its tensors on `device`. Meshes and modes are NumPy's, and stay."""
         if device == self.flow.device:
             return self
@@ -99,7 +99,7 @@ class Model:
         return plain | {key: torch.as_tensor(value).cpu().contiguous() for key, value in tensors.items()}
 
     @staticmethod
-    def from_state(state: Mapping[str, Any]) -> "Model":
+    def from_state(state: Mapping[str, Any]) -> "OrganModel":
         def tensors(prefix: str) -> dict[str, Any]:
             return {key.partition(".")[2]: value for key, value in state.items() if key.startswith(f"{prefix}.")}
 
@@ -112,7 +112,7 @@ class Model:
         flow.load_state_dict(tensors("flow"))
         if guide:
             guide.load_state_dict(tensors("guide"))
-        return Model(
+        return OrganModel(
             organ=state["organ"],
             flow=flow.requires_grad_(False),
             implicit=ImplicitTemplate(state["implicit.distances"].float(), state["implicit.half_box"]),

@@ -6,9 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hndf_med.analysis.places import Place
-from hndf_med.analysis.transfer import compact, on_grid, vote
-from hndf_med.analysis.voxels import OrganLabels
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
@@ -16,6 +13,9 @@ from hndf_med.geometry.volume import Volume
 from hndf_med.io.cases import Case
 from hndf_med.io.labels import ALL
 from hndf_med.progress import progress
+from hndf_med.propagation.carry import compact, on_grid, vote
+from hndf_med.propagation.places import Place
+from hndf_med.propagation.resampling import OrganLabels
 from hndf_med.threads import parallel_map
 
 

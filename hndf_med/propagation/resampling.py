@@ -6,9 +6,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from hndf_med.geometry.masks import cropped
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.geometry.voxels import cropped
 
 
 def nearest_voxels(grid: Grid, points: Points) -> tuple[tuple[Array, ...], Array]:

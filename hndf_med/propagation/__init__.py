@@ -1,0 +1,1 @@
+"""Carrying landmarks, values, labels and images between the template and patients."""

@@ -1,0 +1,24 @@
+"""What a user says about how to read an input."""
+
+from dataclasses import dataclass
+
+from hndf_med.settings import Flip, Side, Space
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to get one organ out of a mask or a mesh.
+
+    Attributes:
+        labels: Numbers or names to join into one organ, or "all".
+        organ: The name to look for when no labels are given and the input names its segments.
+        side: Which of two large pieces to take, such as the patient's left kidney.
+        flip: The direction in which the header is mirrored. The image is mirrored back about its middle.
+        input_space: The coordinates of a mesh that does not state its own. LPS if not given.
+    """
+
+    labels: tuple[str, ...] = ()
+    organ: str | None = None
+    side: Side | None = None
+    flip: Flip | None = None
+    input_space: Space | None = None
