@@ -10,7 +10,10 @@ from hndf_med.geometry.spaces import Affine, Array, Faces, Points, apply_affine,
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """Triangles wind anticlockwise seen from outside."""
+    """Triangles wind anticlockwise seen from outside.
+
+    The exception is a mirror image that keeps its template's triangles, as under situs inversus: it `is_inside_out`.
+    """
 
     vertices: Points
     faces: Faces
@@ -34,7 +37,13 @@ class Surface:
 
     @property
     def vertex_normals(self) -> Points:
+        """By the triangles' winding, so they point inwards if the surface `is_inside_out`."""
         return unit(np.stack([self._sum_at_vertices(axis) for axis in self._area_vectors.T], axis=1))
+
+    @property
+    def outward_normals(self) -> Points:
+        """At the vertices of a closed surface, whichever way its triangles wind."""
+        return -self.vertex_normals if self.is_inside_out else self.vertex_normals
 
     @property
     def area(self) -> float:
@@ -42,7 +51,15 @@ class Surface:
 
     @property
     def volume(self) -> float:
-        """Negative when the triangles wind the wrong way."""
+        return self.signed_volume
+
+    @property
+    def is_inside_out(self) -> bool:
+        return self.signed_volume < 0
+
+    @property
+    def signed_volume(self) -> float:
+        """Negative when the triangles wind clockwise seen from outside."""
         arms = self.vertices.take(self.faces[:, 0], axis=0) - self.vertices[0]
         return float(np.einsum("ij,ij->", arms, self._area_vectors) / 3)
 
@@ -86,4 +103,4 @@ def in_correspondence(one: Surface, other: Surface) -> bool:
 
 def unmirrored(surface: Surface) -> Surface:
     """Under situs inversus the template's triangles are inside out, until left and right are swapped back."""
-    return surface.with_vertices(surface.vertices * [-1, 1, 1]) if surface.volume < 0 else surface
+    return surface.with_vertices(surface.vertices * [-1, 1, 1]) if surface.is_inside_out else surface
