@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hndf_med.geometry.spaces import LPS_TO_RAS, Points, apply_affine, best_similarity
-from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.surface import Surface, unmirrored
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import voxelise
 from hndf_med.io.masks import write_volume
@@ -16,7 +16,7 @@ from hndf_med.model.organ import OrganModel
 from hndf_med.registration.fields import field_grid, sample_field
 from hndf_med.registration.folder import mesh_path, write_fit
 from hndf_med.registration.reconstruction import reconstruct
-from hndf_med.registration.register import Registration
+from hndf_med.registration.register import Fit
 from hndf_med.settings import FitSettings
 from hndf_med.shapes.shape import Shape
 
@@ -25,7 +25,7 @@ def write_case(
     folder: Path,
     model: OrganModel,
     shape: Shape,
-    fit: Registration,
+    fit: Fit,
     *,
     settings: FitSettings,
     mesh_format: str,
@@ -53,11 +53,11 @@ def write_case(
 
 def _aligned(surface: Surface, template: Surface) -> Points:
     """The vertices, moved rigidly onto the template's; mirrored first, for situs inversus."""
-    vertices = surface.vertices * [np.sign(surface.volume), 1, 1]
+    vertices = unmirrored(surface).vertices
     return apply_affine(best_similarity(vertices, template.vertices, scale=False), vertices)
 
 
-def _write_fields(folder: Path, template: Surface, shape: Shape, fit: Registration) -> None:
+def _write_fields(folder: Path, template: Surface, shape: Shape, fit: Fit) -> None:
     on_template, on_patient = template.vertices, fit.surface.vertices
     field = sample_field(fit.warp.to_patient, field_grid(on_template), starts=on_template, ends=on_patient)
     write_volume(folder / f"{shape.name}_to_patient.nii.gz", field)

@@ -21,7 +21,7 @@ from hndf_med.registration.pose import Pose, settled
 from hndf_med.registration.pulls import completion_pulls, guide_pulls, landmark_pulls, require_on_surface
 from hndf_med.registration.untangle import untangle
 from hndf_med.settings import FitSettings
-from hndf_med.shapes.samples import sdf_samples
+from hndf_med.shapes.samples import SdfSamples, sdf_samples
 from hndf_med.shapes.shape import Shape
 
 _START_EVALUATIONS = 12
@@ -31,7 +31,7 @@ _MISSED_EDGES, _MISSED_SHARE = 2.5, 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class Registration:
+class Fit:
     """The template, carried to one patient.
 
     Attributes:
@@ -60,13 +60,19 @@ def register_shape(
     landmarks: Mapping[str, Points] | None = None,
     situs_inversus: bool = False,
     settings: FitSettings = FitSettings(),
-) -> Registration:
-    """Fit `model` to `shape`, guided by any `landmarks`, in millimetres, whose names the model knows."""
+    samples: SdfSamples | None = None,
+) -> Fit:
+    """Fit `model` to `shape`, guided by any `landmarks`, in millimetres, whose names the model knows.
+
+    Hybrid supervision, if `settings` ask for it, reads `samples`, or else samples the shape in the default way.
+    """
     require_on_surface(landmarks or {}, shape.surface)
     cloud = Cloud.on(shape.surface, shape.cuts)
     pose, doubts = checked_pose(model, cloud, shape.surface.volume / 1000, situs_inversus=situs_inversus)
     pose = settled(model, cloud, pose)
-    start = fit_hybrid(model, sdf_samples(shape), pose.to_model, settings.hybrid) if settings.hybrid.steps else None
+    start = None
+    if settings.hybrid.steps:
+        start = fit_hybrid(model, samples or sdf_samples(shape), pose.to_model, settings.hybrid)
     code = fit_posed(model, cloud, pose, landmarks or {}, settings, start)
     warp, surface, _ = untangle(Warp(model, code, np.linalg.inv(model.to_mm @ pose.to_model)))
 
@@ -78,7 +84,7 @@ def register_shape(
     missed = np.mean(theirs > _MISSED_EDGES * model.edge / np.linalg.norm(pose.to_model[0, :3]))
     if overlap < _POOR_DICE or missed > _MISSED_SHARE:
         doubts.append(f"fits poorly (Dice {overlap:.2f}, {missed:.0%} of its surface missed); look at the mesh")
-    return Registration(surface, warp, distances, shown, overlap, float(assd_mm), (*shape.warnings, *doubts))
+    return Fit(surface, warp, distances, shown, overlap, float(assd_mm), (*shape.warnings, *doubts))
 
 
 def fit_posed(

@@ -22,10 +22,14 @@ _MOST_STEPS = 128
 _REMEDIES_PER_STAGE = 6
 _MOST_REMEDIES = 30
 _EASING = 0.3
+_NOT_FINITE = "its deformation is not a number (NaN), so the model is damaged. Train it again, on distinct cases."
 
 
 def untangle(warp: Warp) -> tuple[Warp, Surface, int]:
     """A sound warp as close to `warp` as may be, its mesh, and the number of remedies that it took."""
+    if not (np.isfinite(warp.pose).all() and all(planes.isfinite().all() for planes in warp.code)):
+        raise InputError(_NOT_FINITE)
+
     template = warp.model.template
     probes = np.concatenate([template.vertices, warp.model.implicit.inner_points()])
     for remedies in range(_MOST_REMEDIES):
@@ -42,14 +46,18 @@ def _with_enough_steps(warp: Warp, probes: Points) -> tuple[Warp, Points]:
     """The warp, and the probes that still do not come back from the patient."""
     model = warp.model
     steepest = model.flow.steepness(warp.code, model.flow.tensor(probes)).max(1)
+    if not np.isfinite(steepest).all():
+        raise InputError(_NOT_FINITE)
+
     steps = np.clip(np.ceil(_STEPS_PER_STEEPNESS * steepest), warp.steps or 4, _MOST_STEPS)
     tolerance_mm = _ROUND_TRIP_MM / max(1.0, float(np.linalg.norm(warp.pose[0, :3])))
-    while True:
+    for _ in range(_MOST_STEPS):  # each pass adds steps
         warp, start = replace(warp, steps=tuple(steps.astype(int).tolist())), apply_affine(model.to_mm, probes)
         probes = probes[~(np.linalg.norm(warp.to_template(warp.to_patient(start)) - start, axis=1) < tolerance_mm)]
         if not len(probes) or steps.max() >= _MOST_STEPS:
-            return warp, probes
+            break
         steps = np.ceil(1.5 * steps)
+    return warp, probes
 
 
 def _eased(warp: Warp, trouble: Points, remedies: int) -> Warp:
