@@ -1,6 +1,5 @@
 """What a report is made of. The scripts in page/ draw each kind of section."""
 
-import math
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
+from hndf_med.report.numbers import format_number, number
 from hndf_med.report.packing import Topology
 
 Row = Mapping[str, Any]
@@ -27,12 +27,39 @@ class Fact:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """One sentence of a conclusion.
+
+    Attributes:
+        text: The sentence.
+        detail: Smaller print under it, such as a size, an interval and a p-value.
+        tone: "ok" marks a positive finding and "warning" a caution.
+        section: The title of the section that shows it, to which the finding then links.
+    """
+
+    text: str
+    detail: str = ""
+    tone: Tone = ""
+    section: str = ""
+
+
+@dataclass(frozen=True)
 class Column:
-    """`digits` is the number of decimals shown, or None for text."""
+    """A column of a table.
+
+    Attributes:
+        key: Its key in each row.
+        label: Its heading.
+        digits: The number of decimals shown, or None for text.
+        p_value: Show what is too small for those decimals as "< 0.001", not as zero.
+        mark_above: Highlight the values above this.
+    """
 
     key: str
     label: str
     digits: int | None = None
+    p_value: bool = False
+    mark_above: float | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +76,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Series:
-    """Named points, or without names a line."""
+    """Named points, or without names a line. A point opens the case of its name, if the report lists that case."""
 
     label: str
     x: Sequence[float] | Array
@@ -68,7 +95,18 @@ class Chart:
 
 @dataclass(frozen=True)
 class PackedCase:
-    """One case of `cases_section`, as `Topology.field` and `pack_mask` give its parts. A failed case has none."""
+    """One case of `cases_section`. `Topology.field` packs what lies on its vertices; a failed case has none of that.
+
+    Attributes:
+        name: The case's name.
+        message: What sets the case apart, such as why it has no mesh.
+        vertices: Its mesh.
+        values: What the section's scale colours.
+        unseen: 1 at the vertices beyond the end of the scan.
+        mask: What the slices show.
+        note: Small print.
+        warnings: Each is listed on its own line.
+    """
 
     name: str
     message: str = ""
@@ -77,22 +115,19 @@ class PackedCase:
     unseen: Row | None = None
     mask: Row | None = None
     note: str = ""
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Section:
-    kind: Literal["cases", "modes", "maps", "table", "charts", "picture"]
+    kind: Literal["conclusion", "cases", "modes", "maps", "table", "charts", "picture"]
     title: str
     note: str
     content: Row
 
 
-def number(cell: Any) -> float | None:
-    """The finite number in a cell of one of our own tables, if there is one."""
-    try:
-        return float(cell) if math.isfinite(float(cell)) else None
-    except (TypeError, ValueError):
-        return None
+def conclusion_section(title: str, note: str, findings: Sequence[Finding]) -> Section:
+    return Section("conclusion", title, note, {"findings": findings})
 
 
 def table_section(title: str, note: str, columns: Sequence[Column], rows: Sequence[Row]) -> Section:
@@ -136,6 +171,7 @@ def maps_section(
     *,
     maps: Sequence[tuple[Scale, Array]] = (),
     outlined: Array | None = None,
+    outline_legend: str = "Black line: significant.",
     facts: Sequence[Fact] = (),
 ) -> Section:
     """Per-vertex maps on a choice of shapes, with a line round the vertices that are `outlined`."""
@@ -145,9 +181,38 @@ def maps_section(
         "shapes": [{"name": name, "vertices": topology.field(shape.vertices)} for name, shape in shapes.items()],
         "maps": [{"scale": scale, "values": topology.field(values)} for scale, values in maps],
         "outlined": None if outlined is None else topology.field(outlined),
+        "outline_legend": outline_legend if outlined is not None and outlined.any() else "",
         "facts": facts,
     }
     return Section("maps", title, note, content)
+
+
+def modes_section(
+    title: str,
+    note: str,
+    *,
+    mean: Surface,
+    modes: Mapping[str, Array],
+    scale: Scale,
+    spread: tuple[Scale, Array],
+    scores: Chart | None = None,
+) -> Section:
+    """A slider for each of `modes`, which holds by label the (vertices, 3) offsets in mm of one standard deviation.
+
+    `scale` colours the movement from the mean, and `spread` is a second map to choose.
+    """
+    topology = Topology(mean)
+    spread_scale, spread_values = spread
+    content = {
+        "topology": topology.packed,
+        "mean": topology.field(mean.vertices),
+        "modes": [{"label": label, "offsets": topology.field(offsets)} for label, offsets in modes.items()],
+        "scale": scale,
+        "spread": topology.field(spread_values),
+        "spread_scale": spread_scale,
+        "scores": scores,
+    }
+    return Section("modes", title, note, content)
 
 
 def median_facts(rows: Sequence[Row], columns: Sequence[Column]) -> list[Fact]:
@@ -155,7 +220,7 @@ def median_facts(rows: Sequence[Row], columns: Sequence[Column]) -> list[Fact]:
     for column in columns:
         if values := [value for row in rows if (value := number(row.get(column.key))) is not None]:
             label = f"{column.label}, median" if len(values) > 1 else column.label
-            facts.append(Fact(label, f"{np.median(values):.{column.digits}f}"))
+            facts.append(Fact(label, format_number(np.median(values), column.digits or 0)))
     return facts
 
 

@@ -1,4 +1,5 @@
 const SECTIONS = {
+  conclusion: ({ findings }) => html("ul", {}, findings.map(({ text }) => html("li", {}, text))),
   cases: casesSection,
   modes: modesSection,
   maps: mapsSection,
