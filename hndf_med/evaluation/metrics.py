@@ -97,4 +97,4 @@ def capped(mesh: Surface) -> Surface:
 
 def _samples(surface: Surface, rng: np.random.Generator) -> tuple[Points, Points]:
     points, faces = surface.sample(_CHAMFER_SAMPLES, rng)
-    return points, surface.face_normals[faces] * (-1 if surface.volume < 0 else 1)
+    return points, surface.face_normals[faces] * (-1 if surface.is_inside_out else 1)

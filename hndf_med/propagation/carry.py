@@ -30,7 +30,7 @@ def carry_mesh(mesh: Surface, source: Place, target: Place) -> Surface:
     """
     if in_correspondence(mesh, source.surface):
         return target.surface
-    mirrored = source.surface.volume * target.surface.volume < 0
+    mirrored = source.surface.is_inside_out != target.surface.is_inside_out
     return Surface(source.carry(mesh.vertices, target), mesh.faces[:, ::-1] if mirrored else mesh.faces)
 
 
