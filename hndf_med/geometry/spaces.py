@@ -19,6 +19,12 @@ def affine_from(linear: Array, offset: Array) -> Affine:
     return affine
 
 
+def mirror(axis: int, middle: Points) -> Affine:
+    """The reflection that reverses one axis and leaves `middle` where it is."""
+    linear = np.diag(1 - 2 * np.eye(3)[axis])
+    return affine_from(linear, middle - linear @ middle)
+
+
 def apply_affine(affine: Affine, points: Points) -> Points:
     return points @ affine[:3, :3].T + affine[:3, 3]
 

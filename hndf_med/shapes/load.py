@@ -1,80 +1,82 @@
-"""From a case's file to its Shape."""
+"""From a file, or from an object in memory, to its Shape."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import get_args
-
-import numpy as np
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 from hndf_med.errors import InputError
-from hndf_med.geometry.spaces import Affine, Points, affine_from
-from hndf_med.geometry.volume import Grid, Volume
-from hndf_med.io.cases import Case
-from hndf_med.io.labels import Organ
+from hndf_med.geometry.spaces import mirror
+from hndf_med.geometry.surface import Surface
+from hndf_med.io.cases import Case, case_name
+from hndf_med.io.memory import UNNAMED_MESH, settled
 from hndf_med.io.meshes import read_mesh
-from hndf_med.settings import Flip
-from hndf_med.shapes.from_mask import cleaned, extract_shape
 from hndf_med.shapes.from_mesh import shape_from_mesh
 from hndf_med.shapes.prepared import read_prepared
 from hndf_med.shapes.reading import Reading
+from hndf_med.shapes.selection import Selection, flip_axis, naming
 from hndf_med.shapes.shape import Shape
 
+if TYPE_CHECKING:
+    from monai.data import MetaTensor
+    from nibabel.spatialimages import SpatialImage
+    from pyvista import DataSet
+    from SimpleITK import Image
 
-def load_shape(case: Case, reading: Reading = Reading(), *, fill_tunnels: bool = True) -> Shape:
-    """Read, clean and mesh one case.
+Source: TypeAlias = Union[Case, str, PathLike[str], Shape, Surface, "MetaTensor", "SpatialImage", "Image", "DataSet"]
+
+
+def load_shape(source: Source, reading: Reading = Reading(), *, fill_tunnels: bool = True) -> Shape:
+    """Read, clean and mesh one case. No file is written.
 
     Args:
-        case: A mask, a closed mesh or a preprocessed file, which comes back as it was saved.
-        reading: Which organ to take, and how to mend the header.
+        source: A mask: its path, a patient's folder, a MetaTensor, or a nibabel or SimpleITK image. A closed mesh: its
+            path, a PyVista mesh, or a Surface. Or a preprocessed file or a Shape, which comes back as it is.
+        reading: Which organ to take, and how to mend the header. The flip comes first, so the side is the patient's.
         fill_tunnels: False keeps a mask's narrow tunnels, for scoring against it as it was drawn.
     """
+    found = load_source(source, reading)
+    return found if isinstance(found, Shape) else found.cleaned(fill_tunnels=fill_tunnels).shape()
+
+
+def load_source(source: Source, reading: Reading = Reading()) -> Selection | Shape:
+    """A mask's chosen voxels before any cleaning, or the Shape of a source that is no mask."""
+    if isinstance(source, str | PathLike | Case):
+        found = _from_case(as_case(source), reading)
+    else:
+        found = _from_memory(source, reading)
+    return found.flipped(reading.flip) if reading.flip and isinstance(found, Selection) else found
+
+
+def as_case(source: Case | str | PathLike[str]) -> Case:
+    return source if isinstance(source, Case) else Case(case_name(Path(source)), Path(source))
+
+
+def _from_case(case: Case, reading: Reading) -> Selection | Shape:
     if case.is_prepared:
-        if reading.side or reading.flip:
-            raise InputError(f"{case.path}: is preprocessed already. Give --side and --flip to preprocess instead.")
+        _refuse_mending(case.path, reading)
         return replace(read_prepared(case.path)[0], name=case.name)
     if case.is_mesh:
-        mesh = read_mesh(case.path, untagged=reading.input_space)
-        if reading.flip:
-            mesh = mesh.transformed(_mirror(_axis(reading.flip), mesh.box_centre))
-        with _naming(case):
-            return shape_from_mesh(case.name, mesh, side=reading.side)
-    found = load_organ(case, reading)
-    with _naming(case):
-        return extract_shape(case.name, cleaned(found, side=reading.side, fill_tunnels=fill_tunnels))
+        return _from_mesh(case.name, case.path, read_mesh(case.path, untagged=reading.input_space), reading)
+    return Selection(case.name, case.path, case.read_organ(labels=reading.labels, organ=reading.organ), reading.side)
 
 
-def load_organ(case: Case, reading: Reading = Reading()) -> Organ:
-    """A mask's chosen voxels, before any cleaning."""
-    found = case.read_organ(labels=reading.labels, organ=reading.organ)
-    return _flipped(found, reading.flip) if reading.flip else found
+def _from_memory(source: Source, reading: Reading) -> Selection | Shape:
+    if isinstance(source, Shape):
+        _refuse_mending(Path(source.name), reading)
+        return source
+    if isinstance(source, Surface):
+        return _from_mesh(UNNAMED_MESH.name, UNNAMED_MESH, source, reading)
+    return Selection.from_tensor(settled(source), reading)
 
 
-def _axis(flip: Flip) -> int:
-    if flip not in get_args(Flip):
-        raise InputError(f"the flip '{flip}' is unknown. Use one of {', '.join(get_args(Flip))}.")
-    return get_args(Flip).index(flip)
+def _from_mesh(name: str, path: Path, mesh: Surface, reading: Reading) -> Shape:
+    if reading.flip:
+        mesh = mesh.transformed(mirror(flip_axis(reading.flip), mesh.box_centre))
+    with naming(path):
+        return shape_from_mesh(name, mesh, side=reading.side)
 
 
-def _flipped(organ: Organ, flip: Flip) -> Organ:
-    """A false header has one of the image's own axes backwards: the one that lies nearest to `flip`."""
-    grid = organ.grid
-    axis = int(np.abs(grid.affine[_axis(flip), :3] / grid.spacing_mm).argmax())
-    mend = grid.affine @ _mirror(axis, np.subtract(grid.shape, 1) / 2) @ np.linalg.inv(grid.affine)
-    labels = Volume(organ.labels.voxels, mend @ organ.labels.affine)
-    return replace(
-        organ, labels=labels, grid=Grid(grid.shape, mend @ grid.affine), notes=(*organ.notes, f"flipped {flip}")
-    )
-
-
-def _mirror(axis: int, middle: Points) -> Affine:
-    linear = np.diag(1 - 2 * np.eye(3)[axis])
-    return affine_from(linear, middle - linear @ middle)
-
-
-@contextmanager
-def _naming(case: Case) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{case.path}: {error}") from error
+def _refuse_mending(path: Path, reading: Reading) -> None:
+    if reading.side or reading.flip:
+        raise InputError(f"{path}: is preprocessed already. Give `side=` and `flip=` when you preprocess it instead.")

@@ -23,7 +23,11 @@ from hndf_med.transforms.dictionary import (
     SampleGridd,
     SampleNearSurfaced,
     SelectLabelsd,
+    shape_and_samples,
 )
+from hndf_med.transforms.storage import allow_in_items
+
+allow_in_items()
 
 __all__ = [
     "CheckShape",
@@ -46,4 +50,5 @@ __all__ = [
     "SampleNearSurfaced",
     "SelectLabels",
     "SelectLabelsd",
+    "shape_and_samples",
 ]

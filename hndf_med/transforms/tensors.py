@@ -1,56 +1,86 @@
-"""Between an organ's voxels and a MetaTensor, which also carries the scan's grid and the remarks made so far."""
+"""From an organ's voxels to a MetaTensor, and between grids whose voxels coincide."""
 
-from pathlib import Path
+from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import torch
 from monai.data import MetaTensor
+from monai.transforms import InvertibleTransform
+from monai.utils import TraceKeys
+from torch.nn import functional
 
-from hndf_med.errors import InputError
-from hndf_med.geometry.spaces import LPS_TO_RAS
+from hndf_med.geometry.spaces import LPS_TO_RAS, Affine
 from hndf_med.geometry.volume import Grid
-from hndf_med.io.images import Image, check_size, slabs_of
-from hndf_med.io.labels import ALL, Label, Organ, read_organ
-
-FILE = "filename_or_obj"  # MONAI's key
-
-_SCAN_SHAPE, _SCAN_AFFINE, _WARNINGS, _NOTES = "scan_shape", "scan_affine", "warnings", "notes"
+from hndf_med.io.memory import FILE_KEY, tensor_space
+from hndf_med.shapes.selection import META_KEYS, Selection
 
 
-def to_tensor(organ: Organ, file: Path | str) -> MetaTensor:
-    """Labels as (1, I, J, K) with an RAS affine, as MONAI's own transforms expect. The metadata can be collated."""
-    voxels = organ.labels.voxels
+def labels_tensor(selection: Selection, grid: Grid, source: MetaTensor) -> MetaTensor:
+    """The chosen labels as (1, I, J, K) on `grid`, with the metadata and the applied operations of `source`."""
+    labels = selection.organ.labels
+    values = torch.from_numpy(labels.voxels if labels.voxels.dtype == np.uint8 else labels.voxels.astype(np.int32))
+    values = regridded(values[None], labels.affine, grid).to(source.device)
+    return derived(source, values, tensor_space(source) @ grid.affine, selection.as_meta())
+
+
+def derived(source: MetaTensor, values: torch.Tensor, affine: Affine, meta: dict[str, Any]) -> MetaTensor:
+    """New values and a new affine, under a copy of what else `source` knows, with `meta` added."""
+    meta = deepcopy(source.meta) | meta | {"affine": torch.from_numpy(affine)}
+    return MetaTensor(values, meta=meta, applied_operations=deepcopy(source.applied_operations))
+
+
+def file_header(path: str, grid: Grid) -> MetaTensor:
+    """A tensor without voxels, with the metadata by which MONAI's `SaveImage` finds the way back to a file's grid."""
+    affine = torch.from_numpy(LPS_TO_RAS @ grid.affine)
     meta = {
-        FILE: str(file),
-        _SCAN_SHAPE: np.array(organ.grid.shape),
-        _SCAN_AFFINE: organ.grid.affine,
-        _WARNINGS: "\n".join(organ.warnings),
-        _NOTES: "\n".join(organ.notes),
+        FILE_KEY: path,
+        "original_affine": affine.clone(),
+        "spatial_shape": torch.tensor(grid.shape),
+        "original_channel_dim": 0,
     }
-    tensor = torch.from_numpy(voxels if voxels.dtype == np.uint8 else voxels.astype(np.int32))
-    return MetaTensor(tensor[None], torch.from_numpy(LPS_TO_RAS @ organ.labels.affine), meta)
+    return MetaTensor(torch.empty(1, 0, 0, 0), affine, meta)
 
 
-def to_organ(mask: MetaTensor, labels: tuple[Label, ...] = (ALL,)) -> Organ:
-    """The chosen labels of an (I, J, K) or (1, I, J, K) MetaTensor, checked and cropped as a file's would be."""
-    if not isinstance(mask, MetaTensor):
-        raise InputError(f"expected a MetaTensor, whose affine gives the millimetres, but got {type(mask).__name__}.")
-    path, meta = Path(file_of(mask)), mask.meta
-    voxels = mask.as_tensor().detach().cpu().numpy()
-    voxels = np.moveaxis(voxels, 0, -1) if voxels.ndim == 4 else voxels
-    check_size(path, voxels.shape)
-    voxels = voxels.reshape(voxels.shape[:3])
-    grid = tensor_grid(mask)
-    organ = read_organ(Image(path, grid, lambda layer: slabs_of(voxels)), labels=labels)
-    scan = Grid(tuple(map(int, meta[_SCAN_SHAPE])), np.asarray(meta[_SCAN_AFFINE])) if _SCAN_SHAPE in meta else grid
-    warnings, notes = (tuple(meta.get(key, "").splitlines()) for key in (_WARNINGS, _NOTES))
-    return Organ(organ.labels, scan, warnings, (*notes, *organ.notes))
+def regridded(values: torch.Tensor, affine: Affine, grid: Grid) -> torch.Tensor:
+    """Reorder, flip, crop and pad (channels, I, J, K) values that lie at `affine`. Nothing is interpolated."""
+    to_grid = np.rint(np.linalg.solve(grid.affine, affine)).astype(int)
+    values = values.permute(0, *(1 + np.abs(to_grid[:3, :3]).argmax(1)).tolist())
+
+    padding: list[int] = []  # negative amounts crop
+    for axis, size in enumerate(grid.shape):
+        length = values.shape[1 + axis]
+        start = int(to_grid[axis, 3])
+        if to_grid[axis, :3].sum() < 0:
+            values = values.flip(1 + axis)
+            start -= length - 1
+        padding = [start, int(size) - start - length, *padding]
+    return functional.pad(values, padding)
 
 
-def tensor_grid(mask: MetaTensor) -> Grid:
-    affine = mask.affine.cpu().numpy().astype(np.float64)
-    return Grid(tuple(mask.shape[-3:]), affine if mask.meta.get("space") == "LPS" else LPS_TO_RAS @ affine)
+class Regridding(InvertibleTransform):
+    """A transform that crops or reorients. Its inverse puts any channels back on the input's grid, in zeros."""
 
+    def traced(self, result: MetaTensor, source: MetaTensor, shape: tuple[int, ...], place: Affine) -> MetaTensor:
+        """Record that `result`, which lies at `place` in LPS, was cut from `source`, whose grid has `shape`."""
+        details = {
+            "src_affine": source.affine.tolist(),
+            "place": (tensor_space(source) @ place).tolist(),
+            "meta": {key: source.meta[key] for key in META_KEYS if key in source.meta},
+        }
+        self.push_transform(result, orig_size=tuple(map(int, shape)), extra_info=details)
+        return result
 
-def file_of(mask: MetaTensor) -> str:
-    return str(mask.meta.get(FILE, "mask"))
+    def inverse(self, data: Any) -> Any:
+        if not isinstance(data, MetaTensor):
+            return data
+
+        result = data.clone()
+        operation = self.pop_transform(result)
+        details = operation[TraceKeys.EXTRA_INFO]
+        for key in META_KEYS:
+            result.meta.pop(key, None)
+
+        grid = Grid(tuple(operation[TraceKeys.ORIG_SIZE]), np.array(details["src_affine"]))
+        values = regridded(result.as_tensor(), np.array(details["place"]), grid)
+        return derived(result, values, grid.affine, details["meta"])

@@ -1,0 +1,135 @@
+"""An organ's voxels on their way to a Shape, and how a MetaTensor remembers them between transforms.
+
+The commands and the transforms take the same steps, `Selection.cleaned` and `Selection.shape`.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+import numpy as np
+
+from hndf_med.errors import InputError
+from hndf_med.geometry.spaces import affine_from, mirror
+from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.io.cases import case_name
+from hndf_med.io.labels import ALL, Organ, read_organ
+from hndf_med.io.memory import open_tensor, tensor_path
+from hndf_med.settings import Flip, Side
+from hndf_med.shapes.from_mask import cleaned, extract_shape
+from hndf_med.shapes.reading import Reading
+from hndf_med.shapes.shape import Shape
+
+if TYPE_CHECKING:
+    from monai.data import MetaTensor
+
+RECORD_KEY, WARNINGS_KEY, NOTES_KEY = META_KEYS = "hndf_med", "warnings", "notes"
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The chosen labels of one case.
+
+    Attributes:
+        name: The case's name.
+        path: What messages call it.
+        organ: The voxels, the scan's grid and the remarks so far.
+        side: Which of two large pieces cleaning is still to take.
+        flip: The flip that has mended the header.
+        joined: Whether the labels are one organ. False for a label map that has only been cropped.
+    """
+
+    name: str
+    path: Path
+    organ: Organ
+    side: Side | None = None
+    flip: Flip | None = None
+    joined: bool = True
+
+    def flipped(self, flip: Flip) -> "Selection":
+        scan = flipped_grid(self.organ.grid, flip)
+        corner = np.linalg.solve(self.organ.grid.affine, self.organ.labels.affine)
+        labels = _on_lattice(Volume(self.organ.labels.voxels, scan.affine @ corner), scan)
+        organ = replace(self.organ, labels=labels, grid=scan, notes=(*self.organ.notes, f"flipped {flip}"))
+        return replace(self, organ=organ, flip=flip)
+
+    def cleaned(self, *, fill_tunnels: bool = True) -> "Selection":
+        with naming(self.path):
+            return replace(self, organ=cleaned(self.organ, side=self.side, fill_tunnels=fill_tunnels), side=None)
+
+    def shape(self) -> Shape:
+        with naming(self.path):
+            return extract_shape(self.name, self.organ)
+
+    def as_meta(self) -> dict[str, str]:
+        """All but the voxels, for `from_tensor`. It is text, which MONAI can collate and cache whatever its length."""
+        record = {
+            "name": self.name,
+            "side": self.side,
+            "flip": self.flip,
+            "joined": self.joined,
+            "scan_shape": np.array(self.organ.grid.shape).tolist(),
+            "scan_affine": self.organ.grid.affine.tolist(),
+        }
+        return {
+            RECORD_KEY: json.dumps(record),
+            WARNINGS_KEY: "\n".join(self.organ.warnings),
+            NOTES_KEY: "\n".join(self.organ.notes),
+        }
+
+    @classmethod
+    def from_tensor(cls, tensor: "MetaTensor", reading: Reading = Reading()) -> "Selection":
+        """Choose labels in a `settled` tensor, as in a file. Those that a transform has joined need no choosing."""
+        path, image = tensor_path(tensor), open_tensor(tensor)
+        if RECORD_KEY not in tensor.meta:
+            found = read_organ(image, labels=reading.labels, organ=reading.organ)
+            return cls(case_name(path), path, found, reading.side)
+
+        record = json.loads(tensor.meta[RECORD_KEY])
+        scan = Grid(tuple(record["scan_shape"]), np.array(record["scan_affine"]))
+        found = read_organ(image, labels=reading.labels or ((ALL,) if is_joined(tensor) else ()), organ=reading.organ)
+        organ = replace(
+            found,
+            labels=_on_lattice(found.labels, scan),
+            grid=scan,
+            warnings=tuple(dict.fromkeys([*tensor.meta[WARNINGS_KEY].splitlines(), *found.warnings])),
+            notes=tuple(dict.fromkeys([*tensor.meta[NOTES_KEY].splitlines(), *found.notes])),
+        )
+        return cls(record["name"], path, organ, reading.side or record["side"], record["flip"])
+
+
+def is_joined(tensor: "MetaTensor") -> bool:
+    """Whether a transform has chosen the tensor's labels as one organ."""
+    return RECORD_KEY in tensor.meta and bool(json.loads(tensor.meta[RECORD_KEY])["joined"])
+
+
+def flip_axis(flip: Flip) -> int:
+    """The LPS axis that a flip reverses."""
+    if flip not in get_args(Flip):
+        raise InputError(f"the flip '{flip}' is unknown. Use one of {', '.join(get_args(Flip))}.")
+    return get_args(Flip).index(flip)
+
+
+def flipped_grid(grid: Grid, flip: Flip) -> Grid:
+    """A false header has one of the image's own axes backwards: the one that lies nearest to `flip`."""
+    axis = int(np.abs(grid.affine[flip_axis(flip), :3] / grid.spacing_mm).argmax())
+    return Grid(grid.shape, grid.affine @ mirror(axis, np.subtract(grid.shape, 1) / 2))
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the input's name before a message."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _on_lattice(labels: Volume, scan: Grid) -> Volume:
+    """A crop of the scan gets its affine from the scan's in one step, since a fit amplifies even rounding."""
+    to_scan = np.linalg.solve(scan.affine, labels.affine)
+    shift = affine_from(np.eye(3), np.rint(to_scan[:3, 3]))
+    return Volume(labels.voxels, scan.affine @ shift) if np.allclose(to_scan, shift, rtol=0, atol=1e-9) else labels
