@@ -137,7 +137,7 @@ def _placement_warnings(tensor: "MetaTensor") -> tuple[str, ...]:
 def _began_as_identity(tensor: "MetaTensor") -> bool:
     """Whether the affine was the identity before MONAI's transforms changed it."""
     if "original_affine" in tensor.meta:
-        return np.array_equal(np.reshape(tensor.meta["original_affine"], (4, 4)), np.eye(4))
+        return np.array_equal(np.asarray(tensor.meta["original_affine"]), np.eye(4))
 
     affine, moved_by = np.reshape(tensor.affine.cpu().numpy(), (4, 4)), 0.0
     for operation in tensor.applied_operations:
