@@ -6,7 +6,8 @@ from made_masks import load, sphere, together, torus
 from hndf_med.errors import InputError
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import is_sphere
-from hndf_med.io.meshes import MESH_SUFFIXES, read_mesh, read_point_data, write_mesh
+from hndf_med.io.mesh_formats import ENCODERS
+from hndf_med.io.meshes import read_mesh, read_point_data, write_mesh
 from hndf_med.shapes.from_mesh import shape_from_mesh
 
 BALL = sphere(20, (31.7, -12.3, 104.9), levels=2)
@@ -14,7 +15,7 @@ INWARD = Surface(BALL.vertices, BALL.faces[:, ::-1])
 
 
 @pytest.mark.parametrize("space", ["LPS", "RAS"])
-@pytest.mark.parametrize("suffix", MESH_SUFFIXES)
+@pytest.mark.parametrize("suffix", ENCODERS)
 def test_round_trip_and_the_tag_that_slicer_reads(tmp_path, suffix, space):
     path = tmp_path / f"é 1{suffix}"
     write_mesh(path, BALL, space=space)
@@ -42,7 +43,7 @@ def test_point_data_and_outward_normals(tmp_path, suffix):
     assert np.allclose(pyvista.read(path).point_data["Normals"], BALL.vertex_normals, atol=1e-5)
 
 
-@pytest.mark.parametrize("suffix", MESH_SUFFIXES)
+@pytest.mark.parametrize("suffix", ENCODERS)
 def test_a_mesh_that_is_cut_short_is_refused(tmp_path, capfd, suffix):
     path = tmp_path / f"a{suffix}"
     write_mesh(path, BALL)
@@ -53,7 +54,7 @@ def test_a_mesh_that_is_cut_short_is_refused(tmp_path, capfd, suffix):
 
 
 @pytest.mark.parametrize("binary", [True, False])
-@pytest.mark.parametrize("suffix", MESH_SUFFIXES)
+@pytest.mark.parametrize("suffix", ENCODERS)
 def test_an_untagged_mesh_of_quads_from_another_tool(tmp_path, suffix, binary):
     pyvista.Cube(center=(50, 0, 0), x_length=10, y_length=20, z_length=30).save(tmp_path / f"a{suffix}", binary=binary)
     surface = load(tmp_path / f"a{suffix}").surface

@@ -2,20 +2,22 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hndf_med.errors import InputError
 from hndf_med.io.files import content_hash, require_file
 from hndf_med.io.images import Image, Segment
-from hndf_med.io.itk import data_file
+from hndf_med.io.itk import detached_data_file
 from hndf_med.io.labels import ALL, Label, Organ, name_key, read_organ, stacked
 from hndf_med.io.masks import MASK_SUFFIXES, open_image
 from hndf_med.io.meshes import MESH_SUFFIXES
+from hndf_med.io.nifti import PAIR_DATA_SUFFIXES, PAIR_HEADER_SUFFIXES, pair_data_file, pair_header_file
 
 PREPARED_SUFFIX = ".sdf.npz"
 
-SUFFIXES = (*MASK_SUFFIXES, *MESH_SUFFIXES, PREPARED_SUFFIX)
+SUFFIXES = (*MASK_SUFFIXES, ".surf.gii", *MESH_SUFFIXES, PREPARED_SUFFIX)
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,26 @@ class Case:
     def is_prepared(self) -> bool:
         return self.path.name.lower().endswith(PREPARED_SUFFIX)
 
+    @property
+    def files(self) -> list[Path]:
+        """Every file that the case is read from: also a header's data file, and all the masks in a folder."""
+        if self.path.is_dir():
+            return [file for mask in organ_files(self.path).values() for file in Case("", mask).files]
+        if self.path.name.lower().endswith(PAIR_HEADER_SUFFIXES):
+            return [self.path, pair_data_file(self.path)]
+        with suppress(OSError):  # reading the case is what reports a header that cannot be opened
+            if data := detached_data_file(self.path):
+                return [self.path, data]
+        return [self.path]
+
     def content_hash(self) -> str:
         """Changes when the content of any of the case's files does, and not when they move."""
         if self.path.is_dir():
             parts = [f"{file.name} {Case('', file).content_hash()}" for file in organ_files(self.path).values()]
-        elif data := data_file(require_file(self.path)):
-            parts = [content_hash(self.path), content_hash(require_file(data))]
         else:
-            return content_hash(self.path)
+            parts = [content_hash(require_file(file)) for file in self.files]
+            if len(parts) == 1:
+                return parts[0]
         return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()
 
     def read_organ(self, *, labels: Sequence[Label] = (), organ: str | None = None) -> Organ:
@@ -66,6 +80,13 @@ def case_name(path: Path) -> str:
     """A file's name without its suffixes."""
     name = Path(path).name
     return next((name[: -len(suffix)] for suffix in SUFFIXES if name.lower().endswith(suffix)), name)
+
+
+def main_file(path: Path) -> Path:
+    """The file that stands for a case: of a `.hdr` and `.img` pair, the header."""
+    if path.name.lower().endswith(PAIR_DATA_SUFFIXES) and (header := pair_header_file(path)).exists():
+        return header
+    return path
 
 
 def visible_items(folder: Path) -> list[Path]:

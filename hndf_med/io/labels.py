@@ -12,7 +12,7 @@ from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array, affine_from
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxels import bounding_box, run_starts
-from hndf_med.io.images import Image, Segment
+from hndf_med.io.images import Image, NiftiForms, Segment
 from hndf_med.io.text import tidy
 
 Label = int | str
@@ -31,6 +31,11 @@ class Organ:
     grid: Grid
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    dropped: Volume | None = None
+    forms: NiftiForms | None = None
+
+    def remarked(self, *, warnings: Sequence[str] = (), notes: Sequence[str] = ()) -> "Organ":
+        return replace(self, warnings=(*self.warnings, *warnings), notes=(*self.notes, *notes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +66,7 @@ def read_organ(image: Image, *, labels: Sequence[Label] = (), organ: str | None 
         whole = renamed == {segment.value: segment.value for segment in present if segment.layer == layer}
         kept += layer_patches if whole else _renumbered(layer_patches, renamed)
     absent = [f"label {', '.join(missing)} is not there"] if missing else []
-    return Organ(_joined(image, kept), image.grid, image.warnings, (*image.notes, *absent))
+    return Organ(_joined(image, kept), image.grid, image.warnings, (*image.notes, *absent), forms=image.forms)
 
 
 def stacked(folder: Path, images: Sequence[tuple[str, Image]]) -> Image:

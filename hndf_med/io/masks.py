@@ -6,15 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.volume import Volume
 from hndf_med.io.dicom import open_dicom_seg
 from hndf_med.io.files import atomic
-from hndf_med.io.images import Image
+from hndf_med.io.images import Image, NiftiForms
 from hndf_med.io.itk import open_itk, write_itk
-from hndf_med.io.nifti import open_nifti, write_nifti
+from hndf_med.io.nifti import PAIR_HEADER_SUFFIXES, open_mgh, open_nifti, open_pair, write_nifti
 
 _OPENERS: dict[str, Callable[[Path], Image]] = {
     **dict.fromkeys((".nii.gz", ".nii"), open_nifti),
+    **dict.fromkeys(PAIR_HEADER_SUFFIXES, open_pair),
+    **dict.fromkeys((".mgz", ".mgh"), open_mgh),
     **dict.fromkeys((".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd"), open_itk),
     **dict.fromkeys((".seg.dcm", ".dcm"), open_dicom_seg),
 }
@@ -33,19 +36,36 @@ def read_volume(path: Path) -> Volume:
     """A whole image or label map, in the file's axis order. Overlapping segments give a fourth axis of layers."""
     image = open_image(path)
     layers = [np.concatenate([slab.T for slab in image.slabs(layer)]).T for layer in range(image.layers)]
-    return Volume(image.scaled(layers[0] if image.layers == 1 else np.stack(layers, axis=-1)), image.grid.affine)
+    voxels = layers[0] if image.layers == 1 else _merged(image, np.stack(layers, axis=-1))
+    return Volume(image.scaled(voxels), image.grid.affine)
 
 
-def write_volume(path: Path, volume: Volume, *, names: Mapping[int, str] | None = None) -> None:
-    """Write NIfTI, NRRD or MHA. In a `.seg.nrrd` the labels are Slicer segments, called by `names` or by number."""
+def write_volume(
+    path: Path, volume: Volume, *, names: Mapping[int, str] | None = None, forms: NiftiForms | None = None
+) -> None:
+    """Write NIfTI, NRRD or MHA.
+
+    Args:
+        path: The file, whose suffix chooses the format.
+        volume: The voxels.
+        names: In a `.seg.nrrd` the labels are Slicer segments, which are called by these names or else by number.
+        forms: Those of the input that `volume` belongs to. A NIfTI file then lies on that input in every tool.
+    """
     name = Path(path).name.lower()
     if not name.endswith((".nii.gz", ".nii", ".nrrd", ".mha")):
         raise InputError(f"{path}: volumes are not written in this format. Use .nii.gz, .nii, .nrrd or .mha.")
     if volume.voxels.dtype == bool:
         volume = Volume(volume.voxels.view(np.uint8), volume.affine)
+
     with atomic(path) as temporary:
         if name.endswith((".nii.gz", ".nii")):
-            write_nifti(temporary, volume)
+            write_nifti(temporary, volume, forms)
         else:
             values = np.unique(volume.voxels).astype(int).tolist() if name.endswith(".seg.nrrd") else []
             write_itk(temporary, volume, {value: (names or {}).get(value, str(value)) for value in values if value})
+
+
+def _merged(image: Image, layers: Array) -> Array:
+    """One label map, if that loses nothing."""
+    has_own_values = len({segment.value for segment in image.segments}) == len(image.segments)
+    return layers.max(axis=-1) if has_own_values and np.count_nonzero(layers, axis=-1).max() <= 1 else layers

@@ -1,6 +1,6 @@
 """A triangle mesh as the bytes of a file, tagged with its space in the way that 3D Slicer reads.
 
-These are written out here, and not with VTK, so that meshes can be saved on machines that do not have it.
+These are written out here because VTK's writers tag few of the formats, and importing it takes as long as a fit.
 """
 
 import base64
@@ -46,7 +46,8 @@ def _vtk(surface: Surface, arrays: Mapping[str, Array], space: str) -> bytes:
     def block(title: str, values: Array) -> bytes:
         return f"{title}\n".encode() + values.astype(values.dtype.newbyteorder(">")).tobytes() + b"\n"
 
-    count, faces = len(surface.vertices), np.insert(surface.faces, 0, 3, axis=1).astype(np.int32)
+    count = len(surface.vertices)
+    faces = np.insert(surface.faces, 0, 3, axis=1).astype(np.int32)
     fields = [
         block(f"{quote(name)} {values[0].size} {count} {_LEGACY_TYPES[values.dtype.str[1:]]}", values)
         for name, values in arrays.items()
@@ -70,11 +71,14 @@ def _ply(surface: Surface, arrays: Mapping[str, Array], space: str) -> bytes:
             columns[quote(name)] = values
         elif name != NORMALS:
             columns |= {f"{quote(name)}_{number}": column for number, column in enumerate(values.T)}
+
     vertices = np.rec.fromarrays(
         list(columns.values()), dtype=[("", v.dtype.newbyteorder("<")) for v in columns.values()]
     )
     faces = np.zeros(len(surface.faces), [("count", "u1"), ("corners", "<i4", 3)])
-    faces["count"], faces["corners"] = 3, surface.faces
+    faces["count"] = 3
+    faces["corners"] = surface.faces
+
     header = (
         f"ply\nformat binary_little_endian 1.0\ncomment SPACE={space}\nelement vertex {len(vertices)}\n"
         + "".join(f"property {_PLY_TYPES[values.dtype.str[1:]]} {name}\n" for name, values in columns.items())
@@ -84,10 +88,11 @@ def _ply(surface: Surface, arrays: Mapping[str, Array], space: str) -> bytes:
 
 
 def _stl(surface: Surface, arrays: Mapping[str, Array], space: str) -> bytes:
-    if surface.volume < 0:  # STL's readers go by the winding, and it has no triangle list to keep
+    if surface.is_inside_out:  # STL's readers go by the winding, and it has no triangle list to keep
         surface = Surface(surface.vertices, surface.faces[:, ::-1])
     facets = np.zeros(len(surface.faces), [("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
-    facets["normal"], facets["corners"] = surface.face_normals, surface.vertices[surface.faces]
+    facets["normal"] = surface.face_normals
+    facets["corners"] = surface.vertices[surface.faces]
     return f"hndf-med SPACE={space}".encode().ljust(80) + len(facets).to_bytes(4, "little") + facets.tobytes()
 
 

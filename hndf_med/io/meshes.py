@@ -1,7 +1,7 @@
-"""Mesh files: VTP, VTK, PLY, STL and OBJ. A file with no space tag is LPS, as it is for 3D Slicer."""
+"""Triangle surfaces from and to mesh files. A file with no space tag is LPS, as it is for 3D Slicer."""
 
-import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,25 +9,62 @@ import numpy as np
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import LPS_TO_RAS, Array
 from hndf_med.geometry.surface import Surface
-from hndf_med.io.files import atomic, decoding
+from hndf_med.io.datasets import MESH_SUFFIXES as MESH_SUFFIXES
+from hndf_med.io.datasets import Dataset, stated_space, stored_dataset
+from hndf_med.io.files import atomic
 from hndf_med.io.mesh_formats import ENCODERS, NORMALS
-from hndf_med.io.mesh_readers import StoredMesh, read_ply, read_with_vtk
 
-MESH_SUFFIXES = tuple(ENCODERS)
-MAX_MESH_BYTES = 500_000_000
+_TAKEN_AS_LPS = (
+    "the mesh does not state its space and was taken as LPS: if it is RAS, as ITK-SNAP's are, give `input_space='RAS'`"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """A user's mesh as triangles.
+
+    Attributes:
+        surface: In LPS, with its vertices and triangles in their stored order. Of a volume mesh, the skin.
+        point_data: The numeric arrays on the vertices, as stored, without the normals.
+        notes: What had to be assumed.
+    """
+
+    surface: Surface
+    point_data: dict[str, Array]
+    notes: tuple[str, ...] = ()
+
+
+def open_mesh(path: Path, *, untagged: str | None = None) -> Mesh:
+    """Read a mesh file. `untagged` is the space, LPS or RAS, of a file that does not state its own."""
+    return mesh_from_pyvista(stored_dataset(path), path, untagged=untagged)
 
 
 def read_mesh(path: Path, *, untagged: str | None = None) -> Surface:
     """The mesh in LPS, with its vertices and triangles in the file's order. Polygons are cut into triangles."""
-    mesh = _read(Path(path))
-    surface = Surface(mesh.vertices.astype(np.float64), mesh.faces.astype(np.int64))
-    space = mesh.space or _space_comment(Path(path)) or untagged
-    return surface.transformed(LPS_TO_RAS) if space == "RAS" else surface
+    return open_mesh(path, untagged=untagged).surface
 
 
 def read_point_data(path: Path) -> dict[str, Array]:
     """The numeric arrays on the vertices, as stored, without the normals."""
-    return _read(Path(path)).point_data
+    return open_mesh(path).point_data
+
+
+def mesh_from_pyvista(dataset: Dataset, name: Path | str, *, untagged: str | None = None) -> Mesh:
+    """The triangles of a PyVista dataset, which is not changed. `name` stands for it in messages."""
+    triangles = _triangles(dataset, name)
+    surface = Surface(np.array(triangles.points, np.float64), np.array(triangles.regular_faces, np.int64))
+
+    normals = triangles.point_data.active_normals_name
+    point_data = {
+        key: np.array(values)
+        for key, values in triangles.point_data.items()
+        if key != normals and values.dtype.kind in "biuf"
+    }
+
+    space = stated_space(dataset) or untagged
+    if space == "RAS":
+        surface = surface.transformed(LPS_TO_RAS)
+    return Mesh(surface, point_data, () if space else (_TAKEN_AS_LPS,))
 
 
 def write_mesh(
@@ -38,15 +75,33 @@ def write_mesh(
     VTP, VTK and PLY hold `point_data`, which is written as it is given. STL does not keep the vertices' numbers.
     """
     path = Path(path)
-    encode = ENCODERS[_suffix(path)]
+    if path.suffix.lower() not in ENCODERS:
+        raise InputError(f"{path}: meshes are not written in this format. Use one of {', '.join(ENCODERS)}.")
     if space not in ("LPS", "RAS"):
         raise InputError(f"{path}: the space '{space}' is unknown. Use LPS or RAS.")
+
     if space == "RAS":
         surface = surface.transformed(LPS_TO_RAS)
     arrays = {name: _storable(values, len(surface.vertices)) for name, values in (point_data or {}).items()}
-    arrays[NORMALS] = (surface.vertex_normals * (-1 if surface.volume < 0 else 1)).astype(np.float32)
+    arrays[NORMALS] = surface.outward_normals.astype(np.float32)
+
     with atomic(path) as temporary:
-        temporary.write_bytes(encode(surface, arrays, space))
+        temporary.write_bytes(ENCODERS[path.suffix.lower()](surface, arrays, space))
+
+
+def _triangles(dataset: Dataset, name: Path | str) -> Dataset:
+    """The dataset's polygons, or the skin of its volume cells, as a PolyData of triangles alone."""
+    import pyvista
+
+    if not isinstance(dataset, pyvista.PolyData):
+        dataset = dataset.extract_surface(algorithm="geometry", pass_pointid=False, pass_cellid=False)
+
+    corners = np.concatenate([dataset.face_connectivity, dataset.strip_connectivity])
+    if not corners.size:
+        raise InputError(f"{name}: holds points or lines, but no surface. Give the organ's closed surface.")
+    if corners.min() < 0 or corners.max() >= dataset.n_points or not np.isfinite(dataset.points).all():
+        raise InputError(f"{name}: cut short or damaged: a corner is missing or is not a number. Export it again.")
+    return dataset if dataset.is_all_triangles else dataset.triangulate(pass_verts=False, pass_lines=False)
 
 
 def _storable(values: Array, count: int) -> Array:
@@ -56,26 +111,3 @@ def _storable(values: Array, count: int) -> Array:
     if values.dtype.kind == "f":
         return values.astype(np.float64 if values.itemsize > 4 else np.float32)
     return values.astype(np.uint8 if values.dtype in (bool, np.uint8) else np.int32)
-
-
-def _suffix(path: Path) -> str:
-    if path.suffix.lower() not in MESH_SUFFIXES:
-        raise InputError(f"{path}: not the name of a mesh file. Use one of {', '.join(MESH_SUFFIXES)}.")
-    return path.suffix.lower()
-
-
-def _read(path: Path) -> StoredMesh:
-    suffix = _suffix(path)
-    with decoding(path, f"a surface mesh in {suffix[1:].upper()} format"):
-        if path.stat().st_size > MAX_MESH_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_MESH_BYTES // 10**6} MB for a mesh. Decimate it.")
-        mesh = read_ply(path) if suffix == ".ply" else read_with_vtk(path)
-        if mesh.faces.min() < 0 or mesh.faces.max() >= len(mesh.vertices) or not np.isfinite(mesh.vertices).all():
-            raise ValueError("a triangle's corner is missing or is not a number")
-    return mesh
-
-
-def _space_comment(path: Path) -> str | None:
-    with path.open("rb") as file:
-        stated = re.search(rb"SPACE=(LPS|RAS)", file.read(4096))
-    return stated[1].decode() if stated else None

@@ -1,54 +1,101 @@
 """Which of a mask's or a mesh's separate pieces is the organ."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.settings import Side
 
 SPECKS = 0.05  # dropping more than this share of the organ's volume needs a look
-_PAIRED = 0.1  # the least share of the largest piece that can be the other side's organ
+
+_OTHER_SIDE = 0.1  # the least share of the largest piece that can be the other side's organ
+_APART = 0.35  # of the cube root of the smaller volume. Kidneys lie further apart, and a broken organ's ends closer
+_LEVEL = 0.25  # the greatest slope of the line between two bones or lungs that nearly touch
+_ALIKE = 0.75  # the least ratio of their extents, along each axis
+_MOST_POINTS = 5000  # of a piece, in measuring a gap
 
 
 @dataclass(frozen=True)
 class Choice:
+    """The piece that is the organ, and those that were left out of it. The other side's organ is neither."""
+
     piece: int
+    dropped: tuple[int, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
 
-def choose_piece(volumes_mm3: Array, centres: Points, *, side: Side | None = None) -> Choice:
-    """The largest piece, or with `side` the one on the patient's left or right. Pieces of no volume are ignored."""
-    volumes = volumes_mm3 / 1000
-    by_size = [int(piece) for piece in np.argsort(-volumes, kind="stable") if volumes[piece] > 0]
-    kept, others, notes = by_size[0], by_size[1:], []
-    if side is not None:
-        if side not in ("left", "right"):
-            raise InputError(f"the side '{side}' is unknown. Use left or right.")
-        if not others or volumes[others[0]] < _PAIRED * volumes[kept]:
-            return Choice(
-                kept, (f"there is only one large piece, so it may not be the {side} one: check, and drop --side",)
-            )
-        right, left = sorted(by_size[:2], key=lambda piece: centres[piece, 0])
-        kept, others = left if side == "left" else right, by_size[2:]
+def choose_piece(volumes_mm3: Array, outline_of: Callable[[int], Points], *, side: Side | None = None) -> Choice:
+    """The largest piece, or with `side` the one on the patient's left or right.
+
+    Args:
+        volumes_mm3: Of each piece. Those of no volume are ignored.
+        outline_of: Gives points on a piece's surface, in LPS millimetres.
+        side: Which of the two largest pieces to take.
+    """
+    if side not in (None, "left", "right"):
+        raise InputError(f"the side '{side}' is unknown. Use left or right.")
+    kept, *others = (int(piece) for piece in np.argsort(-volumes_mm3, kind="stable") if volumes_mm3[piece] > 0)
+    has_two = bool(others) and volumes_mm3[others[0]] >= _OTHER_SIDE * volumes_mm3[kept]
+    is_pair = has_two and _is_pair(outline_of(kept), outline_of(others[0]), volumes_mm3[others[0]])
+
+    warnings = []
+    notes = []
+    if side and not has_two:
+        warnings.append(f"there is only one large piece, so it may not be the {side} one: check, and drop `side=`")
+    elif side:
+        right, left = sorted((kept, others.pop(0)), key=lambda piece: outline_of(piece)[:, 0].mean())
+        kept = left if side == "left" else right
         notes.append(f"took the {side} one of two pieces")
-    dropped, size = volumes[others].sum(), volumes[kept]
-    if dropped <= SPECKS * size:
-        notes += [f"dropped {counted(len(others), 'speck')} ({dropped:.2g} mL)"] if others else []
-        return Choice(kept, (), tuple(notes))
-    if volumes[others[0]] > SPECKS * size:
-        warning = (
-            f"there are two large pieces, of {size:.4g} and {volumes[others[0]]:.4g} mL, and the second was left out: "
-            "for a paired organ choose --side left or --side right, and otherwise join them in the segmentation"
-        )
-    else:
-        warning = (
-            f"{len(others)} stray pieces, {dropped / size:.0%} of the organ, were left out: check the segmentation"
-        )
-    return Choice(kept, (warning,), tuple(notes))
+        if not is_pair:
+            warnings.append(
+                "the two large pieces do not lie as a left and a right organ do, and may be one organ with a gap: "
+                "if so, join them in the segmentation, and drop `side=`"
+            )
+
+    kept_ml = volumes_mm3[kept] / 1000
+    others_ml = volumes_mm3[others] / 1000
+    if others_ml.sum() > SPECKS * kept_ml:
+        warnings.append(_left_out(kept_ml, others_ml, can_choose_side=is_pair and not side))
+    elif others:
+        notes.append(f"dropped {counted(len(others), 'speck')} ({others_ml.sum():.2g} mL)")
+    return Choice(kept, tuple(others), tuple(warnings), tuple(notes))
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _is_pair(first: Points, second: Points, smaller_mm3: float) -> bool:
+    """Whether two outlines lie as paired organs do: left and right, and either well apart or level and alike."""
+    sideways, *other_ways = np.abs(first.mean(0) - second.mean(0))
+    off_level = np.linalg.norm(other_ways)
+    if off_level > sideways:
+        return False
+
+    samples = [points[:: len(points) // _MOST_POINTS + 1] for points in (first, second)]
+    gap_mm = KDTree(samples[0]).query(samples[1])[0].min()
+    if gap_mm > _APART * np.cbrt(smaller_mm3):
+        return True
+
+    extents = np.array([np.ptp(first, axis=0), np.ptp(second, axis=0)])
+    return bool(off_level < _LEVEL * sideways and (extents.min(0) > _ALIKE * extents.max(0)).all())
+
+
+def _left_out(kept_ml: float, others_ml: Array, *, can_choose_side: bool) -> str:
+    if others_ml[0] <= SPECKS * kept_ml:
+        share = others_ml.sum() / kept_ml
+        return f"{len(others_ml)} stray pieces, {share:.0%} of the organ, were left out: check the segmentation"
+
+    remedy = "join them in the segmentation, or erase the one that is not the organ"
+    if can_choose_side:
+        remedy = (
+            "for a paired organ choose `side='left'` or `side='right'`, and otherwise join them in the segmentation"
+        )
+    return (
+        f"there are two large pieces, of {kept_ml:.4g} and {others_ml[0]:.4g} mL, and the second was left out: {remedy}"
+    )

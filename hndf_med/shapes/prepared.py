@@ -1,12 +1,16 @@
 """The `.sdf.npz` file: one case's Shape and samples. docs/preprocessing.md describes the format."""
 
+import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.files import decoding, read_arrays, write_arrays
+from hndf_med.io.images import NiftiForms
 from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
 
@@ -26,10 +30,14 @@ def write_prepared(path: Path, shape: Shape, samples: SdfSamples) -> None:
     if shape.parts is not None:
         arrays["parts"] = shape.parts
     if shape.mask is not None:
-        arrays["mask_bits"] = np.packbits(shape.mask.voxels.ravel(order="F"))
-        arrays |= {"mask_shape": np.array(shape.mask.grid.shape), "mask_affine": shape.mask.affine}
+        arrays |= _mask_arrays(shape.mask)
+    if shape.dropped is not None:
+        arrays |= _dropped_arrays(shape.dropped)
     if shape.grid is not None:
-        arrays |= {"scan_shape": np.array(shape.grid.shape), "scan_affine": shape.grid.affine}
+        arrays |= _grid_arrays("scan", shape.grid)
+    if shape.forms is not None:
+        arrays |= shape.forms.to_arrays()
+
     meta = {"name": shape.name, "warnings": shape.warnings, "notes": shape.notes}
     write_arrays(path, KIND, FORMAT_VERSION, arrays, meta)
 
@@ -37,15 +45,55 @@ def write_prepared(path: Path, shape: Shape, samples: SdfSamples) -> None:
 def read_prepared(path: Path) -> tuple[Shape, SdfSamples]:
     arrays, meta = read_arrays(path, KIND, FORMAT_VERSION)
     with decoding(path, "a preprocessed case"):
-        mask = grid = None
-        if "mask_bits" in arrays:
-            bits = np.unpackbits(arrays["mask_bits"], count=int(arrays["mask_shape"].prod()))
-            mask = Volume(bits.view(bool).reshape(arrays["mask_shape"], order="F"), arrays["mask_affine"])
-        if "scan_shape" in arrays:
-            grid = Grid(tuple(arrays["scan_shape"].tolist()), arrays["scan_affine"])
         surface = Surface(arrays["vertices"], arrays["faces"].astype(np.int64))
         if surface.faces.min() < 0 or surface.faces.max() >= len(surface.vertices):
             raise ValueError("a triangle names a vertex that is not there")
-        remarks = tuple(meta["warnings"]), tuple(meta["notes"])
-        shape = Shape(meta["name"], surface, arrays["cuts"], arrays.get("parts"), mask, grid, *remarks)
+
+        shape = Shape(
+            meta["name"],
+            surface,
+            cuts=arrays["cuts"],
+            parts=arrays.get("parts"),
+            mask=_read_mask(arrays),
+            grid=_read_grid("scan", arrays),
+            warnings=tuple(meta["warnings"]),
+            notes=tuple(meta["notes"]),
+            dropped=_read_dropped(arrays),
+            forms=NiftiForms.from_arrays(arrays),
+        )
         return shape, SdfSamples(arrays["near"], arrays["grid"], arrays["to_patient"])
+
+
+def _grid_arrays(prefix: str, grid: Grid) -> dict[str, Array]:
+    return {f"{prefix}_shape": np.array(grid.shape), f"{prefix}_affine": grid.affine}
+
+
+def _read_grid(prefix: str, arrays: Mapping[str, Array]) -> Grid | None:
+    if f"{prefix}_shape" not in arrays:
+        return None
+    return Grid(tuple(arrays[f"{prefix}_shape"].tolist()), arrays[f"{prefix}_affine"])
+
+
+def _mask_arrays(mask: Volume) -> dict[str, Array]:
+    return {"mask_bits": np.packbits(mask.voxels.ravel(order="F")), **_grid_arrays("mask", mask.grid)}
+
+
+def _read_mask(arrays: Mapping[str, Array]) -> Volume | None:
+    if not (grid := _read_grid("mask", arrays)):
+        return None
+    bits = np.unpackbits(arrays["mask_bits"], count=math.prod(grid.shape))
+    return Volume(bits.view(bool).reshape(grid.shape, order="F"), grid.affine)
+
+
+def _dropped_arrays(dropped: Volume) -> dict[str, Array]:
+    """Specks are few voxels in a large box, so they are listed one by one."""
+    indices = np.flatnonzero(dropped.voxels.ravel(order="F")).astype(np.uint32)
+    return {"dropped_indices": indices, **_grid_arrays("dropped", dropped.grid)}
+
+
+def _read_dropped(arrays: Mapping[str, Array]) -> Volume | None:
+    if not (grid := _read_grid("dropped", arrays)):
+        return None
+    voxels = np.zeros(math.prod(grid.shape), bool)
+    voxels[arrays["dropped_indices"]] = True
+    return Volume(voxels.reshape(grid.shape, order="F"), grid.affine)

@@ -8,6 +8,7 @@ import numpy as np
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.io.images import NiftiForms
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Shape:
         warnings: Reasons why the case cannot pass as ok.
         notes: Harmless things that cleaning did.
         dropped: The organ's voxels that cleaning left out, cropped; None when there are none.
+        forms: The qform and sform of a NIfTI input in which they differ, for results that must lie on it.
     """
 
     name: str
@@ -36,6 +38,7 @@ class Shape:
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     dropped: Volume | None = None
+    forms: NiftiForms | None = None
 
     @property
     def fingerprint(self) -> str:
