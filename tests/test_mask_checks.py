@@ -9,7 +9,7 @@ from made_masks import AFFINE, ball, load, organ, save
 from scipy import ndimage
 
 from hndf_med.errors import InputError
-from hndf_med.geometry.spaces import apply_affine
+from hndf_med.geometry.spaces import affine_from, apply_affine
 from hndf_med.geometry.validity import is_sphere
 from hndf_med.geometry.volume import Volume
 from hndf_med.io.discovery import find_cases
@@ -42,7 +42,7 @@ def test_specks_cavities_and_tunnels_are_cleaned_and_reported(tmp_path):
 
 def test_two_large_pieces_are_flagged_until_a_side_is_chosen(tmp_path):
     path = save(tmp_path / "a.nii", (ball((10, 17, 14), 8) | ball((32, 17, 14), 7)).astype(np.uint8))
-    assert "--side" in load(path).warnings[0]
+    assert "`side=" in load(path).warnings[0]
     left, right = load(path, side="left"), load(path, side="right")
     assert left.warnings == right.warnings == ()
     assert left.surface.vertices[:, 0].min() > right.surface.vertices[:, 0].max()  # x grows to the patient's left
@@ -69,7 +69,7 @@ def test_a_cut_is_flagged_and_gets_a_flat_lid(tmp_path, last, padding):
 
 
 def test_placeholder_spacing_is_flagged_only_on_a_scanners_matrix(tmp_path):
-    assert load(save(tmp_path / "a.nii", organ(), np.eye(4))).warnings == ()
+    assert load(save(tmp_path / "a.nii", organ(), affine_from(np.eye(3), np.ones(3)))).warnings == ()
     voxels = np.pad(organ(), ((0, 512 - 44), (0, 512 - 36), (0, 0)))
     assert "placeholder" in load(save(tmp_path / "a.nii", voxels, np.eye(4))).warnings[0]
 

@@ -94,6 +94,6 @@ def test_two_pieces_and_metres_are_flagged():
 
 
 def test_an_open_mesh_is_refused(tmp_path):
-    write_mesh(tmp_path / "a.vtp", Surface(BALL.vertices, BALL.faces[1:]))
-    with pytest.raises(InputError, match=r"a\.vtp: the mesh is open: 3 edges"):
+    write_mesh(tmp_path / "a.vtp", Surface(BALL.vertices, BALL.faces[(BALL.faces != 0).all(1)]))
+    with pytest.raises(InputError, match=r"a\.vtp: the mesh is open: 5 edges"):
         load(tmp_path / "a.vtp")

@@ -14,10 +14,6 @@ from hndf_med.io.datasets import Dataset, stated_space, stored_dataset
 from hndf_med.io.files import atomic
 from hndf_med.io.mesh_formats import ENCODERS, NORMALS
 
-_TAKEN_AS_LPS = (
-    "the mesh does not state its space and was taken as LPS: if it is RAS, as ITK-SNAP's are, give `input_space='RAS'`"
-)
-
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
@@ -26,12 +22,12 @@ class Mesh:
     Attributes:
         surface: In LPS, with its vertices and triangles in their stored order. Of a volume mesh, the skin.
         point_data: The numeric arrays on the vertices, as stored, without the normals.
-        notes: What had to be assumed.
+        space_assumed: Neither the mesh nor the user stated its space, so it was taken as LPS.
     """
 
     surface: Surface
     point_data: dict[str, Array]
-    notes: tuple[str, ...] = ()
+    space_assumed: bool
 
 
 def open_mesh(path: Path, *, untagged: str | None = None) -> Mesh:
@@ -64,7 +60,7 @@ def mesh_from_pyvista(dataset: Dataset, name: Path | str, *, untagged: str | Non
     space = stated_space(dataset) or untagged
     if space == "RAS":
         surface = surface.transformed(LPS_TO_RAS)
-    return Mesh(surface, point_data, () if space else (_TAKEN_AS_LPS,))
+    return Mesh(surface, point_data, space_assumed=not space)
 
 
 def write_mesh(
@@ -98,7 +94,7 @@ def _triangles(dataset: Dataset, name: Path | str) -> Dataset:
 
     corners = np.concatenate([dataset.face_connectivity, dataset.strip_connectivity])
     if not corners.size:
-        raise InputError(f"{name}: holds points or lines, but no surface. Give the organ's closed surface.")
+        raise InputError(f"{name}: has points but no polygons: it is a point cloud, or cut short. Give a surface.")
     if corners.min() < 0 or corners.max() >= dataset.n_points or not np.isfinite(dataset.points).all():
         raise InputError(f"{name}: cut short or damaged: a corner is missing or is not a number. Export it again.")
     return dataset if dataset.is_all_triangles else dataset.triangulate(pass_verts=False, pass_lines=False)

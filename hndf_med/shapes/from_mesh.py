@@ -1,7 +1,5 @@
 """From a user's mesh to its Shape. Vertices are not moved, and a sound mesh keeps its numbering."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
@@ -20,10 +18,13 @@ LENGTH_MM = (1.0, 2500.0)
 
 _LEAST_FULLNESS = 1e-9  # volume over length cubed; below it, the volume is rounding error
 _FLAT = "the mesh encloses no volume. Give the organ's closed surface."
+_TAKEN_AS_LPS = (
+    "the mesh does not state its space and was taken as LPS: if it is RAS, as ITK-SNAP's are, give `input_space='RAS'`"
+)
 
 
-def shape_from_mesh(name: str, mesh: Surface, *, side: Side | None = None, notes: Sequence[str] = ()) -> Shape:
-    """Keep one closed piece, wound outwards. It may have tunnels and cross itself. `notes` are those made so far."""
+def shape_from_mesh(name: str, mesh: Surface, *, side: Side | None = None, space_assumed: bool = False) -> Shape:
+    """Keep one closed piece, wound outwards. It may have tunnels and cross itself."""
     mesh, mending_notes = closed(mesh)
     if not len(mesh.faces):
         raise InputError(_FLAT)
@@ -46,11 +47,13 @@ def shape_from_mesh(name: str, mesh: Surface, *, side: Side | None = None, notes
 
     is_plausible = LENGTH_MM[0] < length < LENGTH_MM[1]
     units = [] if is_plausible else [f"a length of {length:.3g} mm is implausible: save the mesh in millimetres"]
+    space_notes = [_TAKEN_AS_LPS] if space_assumed else []
     return Shape(
         name,
         surface,
         warnings=(*units, *choice.warnings),
-        notes=(*notes, *mending_notes, *inner_notes, *choice.notes, *tunnel_notes(surface)),
+        notes=(*space_notes, *mending_notes, *inner_notes, *choice.notes, *tunnel_notes(surface)),
+        space_assumed=space_assumed,
     )
 
 

@@ -93,9 +93,7 @@ def _left_out(kept_ml: float, others_ml: Array, *, can_choose_side: bool) -> str
 
     remedy = "join them in the segmentation, or erase the one that is not the organ"
     if can_choose_side:
-        remedy = (
-            "for a paired organ choose `side='left'` or `side='right'`, and otherwise join them in the segmentation"
-        )
+        remedy = "for a paired organ choose `side='left'` or `side='right'`, or else join them in the segmentation"
     return (
         f"there are two large pieces, of {kept_ml:.4g} and {others_ml[0]:.4g} mL, and the second was left out: {remedy}"
     )

@@ -1,8 +1,9 @@
 """The `.sdf.npz` file: one case's Shape and samples. docs/preprocessing.md describes the format."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.files import decoding, read_arrays, write_arrays
 from hndf_med.io.images import NiftiForms
+from hndf_med.settings import Flip
 from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
 
@@ -38,7 +40,7 @@ def write_prepared(path: Path, shape: Shape, samples: SdfSamples) -> None:
     if shape.forms is not None:
         arrays |= shape.forms.to_arrays()
 
-    meta = {"name": shape.name, "warnings": shape.warnings, "notes": shape.notes}
+    meta = {key: getattr(shape, key) for key in ("name", "warnings", "notes", "flip", "space_assumed")}
     write_arrays(path, KIND, FORMAT_VERSION, arrays, meta)
 
 
@@ -60,8 +62,15 @@ def read_prepared(path: Path) -> tuple[Shape, SdfSamples]:
             notes=tuple(meta["notes"]),
             dropped=_read_dropped(arrays),
             forms=NiftiForms.from_arrays(arrays),
+            flip=meta.get("flip") or _noted_flip(meta["notes"]),
+            space_assumed=meta.get("space_assumed", False),
         )
         return shape, SdfSamples(arrays["near"], arrays["grid"], arrays["to_patient"])
+
+
+def _noted_flip(notes: Sequence[str]) -> Flip | None:
+    """The first files of this format kept the flip only as a note."""
+    return next((flip for flip in get_args(Flip) if f"flipped {flip}" in notes), None)
 
 
 def _grid_arrays(prefix: str, grid: Grid) -> dict[str, Array]:

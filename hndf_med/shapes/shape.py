@@ -9,6 +9,7 @@ from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.images import NiftiForms
+from hndf_med.settings import Flip
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Shape:
         notes: Harmless things that cleaning did.
         dropped: The organ's voxels that cleaning left out, cropped; None when there are none.
         forms: The qform and sform of a NIfTI input in which they differ, for results that must lie on it.
+        flip: The direction in which the input was mirrored as it was read.
+        space_assumed: The input is a mesh whose space nobody stated, so it was taken as LPS.
     """
 
     name: str
@@ -39,6 +42,8 @@ class Shape:
     notes: tuple[str, ...] = ()
     dropped: Volume | None = None
     forms: NiftiForms | None = None
+    flip: Flip | None = None
+    space_assumed: bool = False
 
     @property
     def fingerprint(self) -> str:
