@@ -26,7 +26,7 @@ from hndf_med.geometry.spaces import affine_from
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.meshes import write_mesh
 from hndf_med.model.warp import Warp
-from hndf_med.model.weights import load_organ_model
+from hndf_med.model.weights import load_organ_model, weight_files
 from hndf_med.registration.untangle import untangle
 from hndf_med.threads import one_thread_each, parallel_map
 
@@ -54,7 +54,7 @@ def main() -> None:
     latents = [Latent.of(warp, train.surface(case)) for warp, case in zip(warps, sound, strict=True)]
     vertices = np.stack([train.surface(case).vertices for case in sound])
     stages = [torch.stack(planes) for planes in zip(*(warp.code for warp in warps), strict=True)]
-    silenced = load_generator(args.model, model)
+    silenced = load_generator(weight_files(args.model)[1], model)
     silenced.diffusion.unet.out.apply(lambda layer: [weights.zero_() for weights in layer.parameters()])
 
     def gaussian(rng: np.random.Generator) -> Surface:

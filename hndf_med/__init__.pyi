@@ -1,4 +1,8 @@
 from .analysis.store import read_study as read_study
+from .api.model import Model as Model
+from .api.model import load_model as load_model
+from .api.results import Registration as Registration
+from .api.results import Sample as Sample
 from .errors import InputError as InputError
 from .geometry.surface import Surface as Surface
 from .io.meshes import read_mesh as read_mesh

@@ -3,8 +3,9 @@ import pytest
 import torch
 
 from hndf_med.errors import InputError
-from hndf_med.generation.diffusion import Diffusion
+from hndf_med.generation.diffusion import Diffusion, unet_options
 from hndf_med.generation.gaussian import Gaussian, White
+from hndf_med.generation.inferer import default_inferer
 from hndf_med.generation.latent import Latent
 from hndf_med.generation.texture import Texture
 from hndf_med.geometry.validity import crossing_pairs
@@ -13,6 +14,7 @@ from hndf_med.io.masks import read_volume
 from hndf_med.io.meshes import read_mesh
 from hndf_med.io.tables import read_table
 from hndf_med.jobs.generate import generate
+from hndf_med.jobs.options import as_flags
 from hndf_med.model.weights import load_organ_model
 from hndf_med.settings import DiffusionSettings
 from hndf_med.training.run import Run
@@ -29,12 +31,13 @@ def gap(one, other):
     ).mean()
 
 
-def diffusion_of(shape, **options):
-    return Diffusion(Texture(torch.Size(shape)), torch.zeros_like, DiffusionSettings(**options))
+def diffusion_of(shape, channels=DiffusionSettings.channels):
+    inferer = default_inferer(DiffusionSettings.timesteps)
+    return Diffusion(Texture(torch.Size(shape)), torch.zeros_like, unet_options(channels), inferer)
 
 
 def sampled(diffusion, shape, count):
-    noise, steps = torch.Generator().manual_seed(0), diffusion.scheduler.num_train_timesteps
+    noise, steps = torch.Generator().manual_seed(0), diffusion.inferer.scheduler.num_train_timesteps
     return torch.stack([diffusion.denoise(torch.randn(shape, generator=noise), steps, noise) for _ in range(count)])
 
 
@@ -150,5 +153,6 @@ def test_an_earlier_set_may_grow_but_is_not_replaced_unasked(tmp_path):
     ],
 )
 def test_an_impossible_request_names_its_option(tmp_path, options):
-    with pytest.raises(InputError, match=f"--{next(iter(options)).replace('_', '-')}"):
+    with pytest.raises(InputError) as refusal:
         meshes(tmp_path, **options)
+    assert f"--{next(iter(options)).replace('_', '-')}" in as_flags(str(refusal.value))

@@ -1,72 +1,82 @@
-"""From a request to valid meshes."""
+"""From a generator's draws to valid meshes."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from hndf_med.errors import InputError
-from hndf_med.generation.generator import Generator
+from hndf_med.errors import InputError, refuse
+from hndf_med.generation.generator import Generator, load_generator
 from hndf_med.generation.latent import Latent
 from hndf_med.geometry.surface import Surface
-from hndf_med.io.discovery import find_cases
-from hndf_med.io.labels import Label
 from hndf_med.model.organ import OrganModel
-from hndf_med.registration.register import register_shape
+from hndf_med.model.warp import Warp
 from hndf_med.registration.untangle import untangle
-from hndf_med.shapes.load import load_shape
-from hndf_med.shapes.reading import Reading
 
 _MOST_DRAWS = 10
 _MOST_REMEDIES = 5  # a shape that needs more is pinched somewhere, and is drawn again
 
 
+class Drawn(NamedTuple):
+    """A mesh with no crossings, its warp, and the remedies and the redraws that it took."""
+
+    surface: Surface
+    warp: Warp
+    remedies: int
+    redraws: int = 0
+
+
 @dataclass(frozen=True, eq=False)
-class Request:
-    """What to make: new shapes, variations of `like`, or `count` even steps from `like` to `morph_to`."""
+class Sampler:
+    """A generator, and the model that it was trained for. Results lie on `meshed`, any mesh of that template."""
 
     model: OrganModel
-    meshed: OrganModel  # the same, with the number of vertices that is wanted
     generator: Generator
-    seed: int
-    count: int
-    volume_ml: float | None = None
-    like: Latent | None = None
-    strength: float = 1.0
-    morph_to: Latent | None = None
+
+    def draw(
+        self,
+        meshed: OrganModel,
+        seed: int,
+        number: int,
+        *,
+        volume_ml: float | None = None,
+        like: Latent | None = None,
+        strength: float = 1.0,
+    ) -> Drawn:
+        """A new shape, or a variation of `like`."""
+        self.check_volume(volume_ml)
+        for redraws in range(_MOST_DRAWS):
+            rng = np.random.default_rng([seed, number, redraws])
+            latent = self.generator.draw(rng, like=like, strength=strength, volume_ml=volume_ml)
+            with suppress(InputError):
+                drawn = self.realise(latent, meshed)
+                if drawn.remedies <= _MOST_REMEDIES or like:
+                    return drawn._replace(redraws=redraws)
+        raise InputError(f"No valid shape came of {_MOST_DRAWS} draws. Train the generator on more cases.")
+
+    def realise(self, latent: Latent, meshed: OrganModel) -> Drawn:
+        warp, surface, remedies = untangle(replace(latent.warp(self.model), model=meshed))
+        return Drawn(surface, warp, remedies)
+
+    def latent_of(self, warp: Warp, surface: Surface) -> Latent:
+        """A registered patient, as the generator sees it."""
+        if not np.array_equal(warp.model.scaffold.vertices, self.model.scaffold.vertices):
+            raise InputError("the patient was registered with another model. Register it with this one.")
+        if surface.signed_volume < 0:
+            raise InputError("the patient's anatomy is mirrored, and the generator makes no such organs.")
+        return Latent.of(replace(warp, model=self.model), surface)
+
+    def check_volume(self, volume_ml: float | None) -> None:
+        least_ml, most_ml = self.generator.gaussian.volume_range_ml
+        refuse(
+            (
+                volume_ml is not None and not least_ml < volume_ml < most_ml,
+                f"`volume_ml=` is far outside the cohort. This model makes {least_ml:.4g} to {most_ml:.4g} mL.",
+            )
+        )
 
 
-def make_shape(request: Request, number: int) -> tuple[Surface, int, int]:
-    """One mesh with no crossings, and the remedies and the redraws that it took."""
-
-    def realise(latent: Latent) -> tuple[Surface, int]:
-        return untangle(replace(latent.warp(request.model), model=request.meshed))[1:]
-
-    if request.like and request.morph_to:
-        return *realise(request.like.toward(request.morph_to, number / (request.count - 1))), 0
-    for redraws in range(_MOST_DRAWS):
-        rng = np.random.default_rng([request.seed, number, redraws])
-        latent = request.generator.draw(rng, like=request.like, strength=request.strength, volume_ml=request.volume_ml)
-        with suppress(InputError):
-            surface, remedies = realise(latent)
-            if remedies <= _MOST_REMEDIES or request.like:
-                return surface, remedies, redraws
-    raise InputError(f"No valid shape came of {_MOST_DRAWS} draws. Train the generator on more cases.")
-
-
-def latent_of_file(path: Path, model: OrganModel, labels: Sequence[Label]) -> Latent:
-    """Register one patient. A doubtful fit is refused, since every shape made from it would be as doubtful."""
-    cases = find_cases([path], labels=labels, organ=model.organ)
-    if len(cases) > 1:
-        raise InputError(f"{path}: holds {len(cases)} cases. Give one patient's file.")
-    shape = load_shape(cases[0], Reading(labels=tuple(map(str, labels)), organ=model.organ))
-    remedy = "Such options are register's: register this case, and give its mesh here."
-    try:
-        registration = register_shape(shape, model)
-    except InputError as error:
-        raise InputError(f"{path}: {error} {remedy * ('--' in str(error))}") from error
-    if doubts := "; ".join(registration.warnings):
-        raise InputError(f"{path}: {doubts}. {remedy * ('--' in doubts)}")
-    return Latent.of(registration.warp, registration.surface)
+def load_sampler(file: Path, model: OrganModel) -> Sampler:
+    return Sampler(model, load_generator(file, model))

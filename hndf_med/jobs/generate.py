@@ -8,9 +8,7 @@ from hndf_med.errors import InputError, refuse
 from hndf_med.jobs.options import STL_WARNING, Labels, MeshFormat
 from hndf_med.settings import Space
 
-_STRENGTH = 0.4
 _MOST_SHAPES = 100_000
-_FINEST_SPACING = 0.001  # of the template's length, which keeps a mask under a billion voxels
 
 _logger = logging.getLogger(__name__)
 
@@ -67,34 +65,23 @@ def generate(
     )
     import numpy as np
 
-    from hndf_med.generation.generator import load_generator
-    from hndf_med.generation.sampling import Request, latent_of_file, make_shape
-    from hndf_med.geometry.voxelise import mask_of
+    from hndf_med.api.model import STRENGTH, load_model
+    from hndf_med.api.results import checked_spacing
     from hndf_med.io.files import content_hash
     from hndf_med.io.labels import as_labels
     from hndf_med.io.masks import write_volume
     from hndf_med.io.meshes import write_mesh
     from hndf_med.io.tables import write_table
     from hndf_med.jobs.runs import changed_settings, one_run
-    from hndf_med.model.weights import load_organ_model, weight_files
+    from hndf_med.model.weights import weight_files
     from hndf_med.progress import progress
     from hndf_med.threads import one_thread_each, parallel_map
 
-    out, spacing, labels, loaded = Path(out), np.ravel(spacing_mm), as_labels(label), load_organ_model(model, device)
-    finest_mm = _FINEST_SPACING * np.ptp(loaded.template_mm.vertices, axis=0).max()
-    generator, strength = load_generator(model, loaded), _STRENGTH if strength is None else strength
-    least_ml, most_ml = generator.gaussian.volume_range_ml
-    refuse(
-        (len(spacing) not in (0, 1, 3), "--spacing-mm takes one number or three."),
-        (
-            not all(finest_mm <= side < 100 * finest_mm for side in spacing),
-            f"--spacing-mm is from {finest_mm:.2g} to {100 * finest_mm:.2g} for this model.",
-        ),
-        (
-            volume_ml is not None and not least_ml < volume_ml < most_ml,
-            f"--volume-ml is far outside the cohort. This model makes {least_ml:.4g} to {most_ml:.4g} mL.",
-        ),
-    )
+    out, spacing, labels, loaded = Path(out), np.ravel(spacing_mm), as_labels(label), load_model(model, device)
+    strength = STRENGTH if strength is None else strength
+    if len(spacing):
+        checked_spacing(spacing_mm, loaded.template)
+    loaded.sampler.check_volume(volume_ml)
     meshed = loaded.with_vertices(vertices)
     settings = {"model": meshed.hash, "generator": content_hash(weight_files(model)[1]), "seed": seed}
     settings |= {"volume_ml": volume_ml, "like": like, "strength": strength, "morph_to": morph_to, "label": labels}
@@ -107,14 +94,17 @@ def generate(
         _logger.warning(STL_WARNING)
 
     with one_thread_each(), one_run("generate", out, settings, overwrite=overwrite) as staged:
-        start, end = (latent_of_file(Path(file), loaded, labels) if file else None for file in (like, morph_to))
-        request = Request(loaded, meshed, generator, seed, count, volume_ml, start, strength, end)
+        start, end = (loaded.register(file, label=labels) if file else None for file in (like, morph_to))
 
         def work(number: int) -> dict[str, str | float]:
-            name, (surface, remedies, redraws) = f"sample_{number:05d}", make_shape(request, number)
+            if start and end:
+                sample = meshed.morph(start, end, number / (count - 1))
+            else:
+                sample = meshed.sample(seed, number=number, volume_ml=volume_ml, like=start, strength=strength)
+            name, surface, remedies, redraws = f"sample_{number:05d}", sample.surface, sample.remedies, sample.redraws
             write_mesh(staged / "meshes" / f"{name}.{format}", surface, space=space)
             if len(spacing):
-                write_volume(staged / "masks" / f"{name}.nii.gz", mask_of(surface, spacing))
+                write_volume(staged / "masks" / f"{name}.nii.gz", sample.mask(spacing_mm))
             sizes = {"volume_ml": round(surface.volume / 1000, 3), "area_cm2": round(surface.area / 100, 3)}
             return {"case": name, **sizes, "remedies": remedies, "redraws": redraws}
 

@@ -16,6 +16,7 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import crossing_pairs, is_sphere
 from hndf_med.model.guide import Guide
 from hndf_med.model.implicit import ImplicitTemplate
+from hndf_med.model.packing import under_prefix, with_prefix
 from hndf_med.model.prior import Norms, Range, ShapePrior
 from hndf_med.settings import Stage
 
@@ -61,6 +62,7 @@ class OrganModel:
 
     @cached_property
     def hash(self) -> str:
+        """Generators, studies and registered folders name their model by this, so it must never change."""
         digest = hashlib.sha256()
         for key, value in sorted(self.state().items()):
             digest.update(key.encode() + (value.numpy().tobytes() if torch.is_tensor(value) else repr(value).encode()))
@@ -86,12 +88,12 @@ class OrganModel:
             "implicit.distances": self.implicit.distances.half(),
             "implicit.half_box": self.implicit.half_box,
             "to_mm": self.to_mm,
-            **_prefixed("flow", self.flow.state_dict()),
-            **_prefixed("template", asdict(self.template)),
-            **_prefixed("scaffold", asdict(self.scaffold)),
-            **_prefixed("prior", asdict(self.prior)),
-            **_prefixed("landmarks", self.landmarks),
-            **_prefixed("guide", self.guide.state_dict() if self.guide else {}),
+            **with_prefix("flow", self.flow.state_dict()),
+            **with_prefix("template", asdict(self.template)),
+            **with_prefix("scaffold", asdict(self.scaffold)),
+            **with_prefix("prior", asdict(self.prior)),
+            **with_prefix("landmarks", self.landmarks),
+            **with_prefix("guide", self.guide.state_dict() if self.guide else {}),
         }
         stages = [asdict(decoder.stage) for decoder in self.flow.decoders]
         plain: dict[str, Any] = {"organ": self.organ, "stages": stages, "norms": asdict(self.norms)}
@@ -100,18 +102,15 @@ class OrganModel:
 
     @staticmethod
     def from_state(state: Mapping[str, Any]) -> "OrganModel":
-        def tensors(prefix: str) -> dict[str, Any]:
-            return {key.partition(".")[2]: value for key, value in state.items() if key.startswith(f"{prefix}.")}
-
         def arrays(prefix: str) -> dict[str, Any]:
-            return {key: value.numpy() for key, value in tensors(prefix).items()}
+            return {key: value.numpy() for key, value in under_prefix(prefix, state).items()}
 
         with torch.random.fork_rng(devices=[]):  # loading a model should not move the caller's random numbers
             flow = Flow([Stage(**stage) for stage in state["stages"]], state["half_extent"], state["edge"])
-            guide = Guide() if tensors("guide") else None
-        flow.load_state_dict(tensors("flow"))
+            guide = Guide() if under_prefix("guide", state) else None
+        flow.load_state_dict(under_prefix("flow", state))
         if guide:
-            guide.load_state_dict(tensors("guide"))
+            guide.load_state_dict(under_prefix("guide", state))
         return OrganModel(
             organ=state["organ"],
             flow=flow.requires_grad_(False),
@@ -136,7 +135,3 @@ def template_mesh(surface: Surface, vertices: int) -> Surface:
     if not is_sphere(mesh) or len(crossing_pairs(mesh)):
         raise InputError(f"The template is too thin for a mesh of {vertices} vertices. Ask for more.")
     return mesh
-
-
-def _prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"{prefix}.{key}": value for key, value in values.items()}

@@ -1,24 +1,32 @@
 """Finding, reading and writing weights."""
 
-from collections.abc import Mapping
+import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from hndf_med.errors import InputError
 from hndf_med.io.files import atomic, decoding
 from hndf_med.model.bundles import BUNDLES
 from hndf_med.model.devices import find_device
+from hndf_med.model.network import organ_from_state, organ_state
 from hndf_med.model.organ import OrganModel
+from hndf_med.model.packing import pack_header, under_prefix, unpack_header, with_prefix
 
-MODEL_FORMAT = 1
-MODEL_FILE, GENERATOR_FILE = Path("models/model.pt"), Path("models/generator.pt")
+MODEL_FORMAT = 2
+MODEL_FILE = Path("models/model.pt")
+GENERATOR_FILE = Path("models/generator.pt")
 SHIPPED = {"pancreas": "model.pt", "liver": "liver.pt"}
+
+FORMAT = "format"  # the entry that says what a file holds
+_FORMAT_BYTES = 64
 
 
 def load_organ_model(model: str | Path, device: str = "cpu") -> OrganModel:
-    """Load `pancreas`, `liver`, a trained model's folder, or a file of weights."""
+    """The organ of `pancreas`, `liver`, a trained model's folder, or a file of weights."""
     return load_weights(weight_files(model)[0]).on(find_device(device))
 
 
@@ -26,7 +34,7 @@ def weight_files(model: str | Path) -> tuple[Path, Path]:
     """Where a model's own weights are, and where its generator's would be. A shipped name is never a path."""
     if isinstance(model, str) and model in SHIPPED:
         return BUNDLES / "representation/models" / SHIPPED[model], BUNDLES / "diffusion/models" / SHIPPED[model]
-    path = Path(model)
+    path = Path(model).expanduser()
     if path.is_file():
         return path, path.with_name(GENERATOR_FILE.name)
     if not (path / MODEL_FILE).is_file():
@@ -35,26 +43,64 @@ def weight_files(model: str | Path) -> tuple[Path, Path]:
 
 
 def save_weights(model: OrganModel, file: Path) -> None:
-    write_state(file, "model", MODEL_FORMAT, model.state())
+    write_state(file, "model", MODEL_FORMAT, _model_state([model]))
 
 
 def load_weights(file: Path) -> OrganModel:
-    state = read_state(file, "model", MODEL_FORMAT)
+    state, version = read_versioned_state(file, "model", MODEL_FORMAT)
     with decoding(file, "an hndf-med model file"):
-        return OrganModel.from_state(state)
+        if version == 1:  # one organ, with its plain values beside its tensors
+            return OrganModel.from_state(state)
+        return organ_from_state(under_prefix("organs.0", state))
+
+
+def format_entry(kind: str, version: int) -> Tensor:
+    return pack_header({"kind": kind, "version": version}, _FORMAT_BYTES)
 
 
 def write_state(file: Path, kind: str, version: int, state: Mapping[str, Any]) -> None:
-    with atomic(file) as temporary, temporary.open("wb") as stream:
-        torch.save({"kind": kind, "format_version": version, **state}, stream)
+    """Write tensors and plain values, all or nothing."""
+    if not _is_finite(state):
+        raise InputError(f"{file}: the {kind} holds numbers that are not finite, and was not saved. Check the cases.")
+    content = io.BytesIO()  # torch would report a full disk as a fault of its own
+    torch.save({FORMAT: format_entry(kind, version), **state}, content)
+    with atomic(file) as temporary:
+        temporary.write_bytes(content.getbuffer())
 
 
 def read_state(file: Path, kind: str, version: int) -> dict[str, Any]:
-    """Only tensors and plain values are unpickled, so a file cannot run code."""
+    return read_versioned_state(file, kind, version)[0]
+
+
+def read_versioned_state(file: Path, kind: str, newest: int) -> tuple[dict[str, Any], int]:
+    """The state and its format's version. Only tensors and plain values are unpickled, so a file cannot run code."""
     with decoding(file, f"an hndf-med {kind} file"):
         state: dict[str, Any] = torch.load(file, map_location="cpu", weights_only=True)
-        if state.pop("kind") != kind:
-            raise InputError(f"{file}: does not hold a {kind}. Check the path.")
-        if (found := state.pop("format_version")) > version:
-            raise InputError(f"{file}: is from a newer hndf-med (format {found}; this reads {version}). Upgrade it.")
+        if FORMAT in state:
+            stated = unpack_header(state.pop(FORMAT))
+        else:  # version 1
+            stated = {"kind": state.pop("kind"), "version": state.pop("format_version")}
+
+    if stated["kind"] != kind:
+        raise InputError(f"{file}: does not hold a {kind}. Check the path.")
+    if stated["version"] > newest:
+        versions = f"format {stated['version']}, where this one reads up to {newest}"
+        raise InputError(f"{file}: is from a newer hndf-med ({versions}). Upgrade hndf-med.")
+    if not _is_finite(state):
+        raise InputError(f"{file}: holds numbers that are not finite. Train it again, on cases that differ.")
+    return state, stated["version"]
+
+
+def _model_state(organs: Sequence[OrganModel]) -> dict[str, Tensor]:
+    state: dict[str, Tensor] = {}
+    for number, organ in enumerate(organs):
+        state |= with_prefix(f"organs.{number}", organ_state(organ))
     return state
+
+
+def _is_finite(state: Any) -> bool:
+    if isinstance(state, Mapping):
+        return all(map(_is_finite, state.values()))
+    if isinstance(state, list | tuple):
+        return all(map(_is_finite, state))
+    return not torch.is_tensor(state) or bool(state.isfinite().all())

@@ -24,7 +24,7 @@ device: null
 overwrite: null
 
 # The model's DiffusionModelUNet, with its weights, for looking into. The job loads its own.
-network_def: $load_generator(@model, load_model(@model)).diffusion.unet
+network_def: $load_model(@model).sampler.generator.unet
 
 initialize:
   - _target_: hndf_med.bundle.check_overrides

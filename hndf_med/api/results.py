@@ -1,0 +1,175 @@
+"""What a model gives: its template's mesh in the form of one patient, or of one synthetic organ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from hndf_med.api.display import as_html, as_pyvista
+from hndf_med.errors import refuse
+from hndf_med.geometry.spaces import Array
+from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.volume import Volume
+from hndf_med.geometry.voxelise import mask_of, voxelise
+from hndf_med.model.warp import Warp
+from hndf_med.registration.register import Fit
+from hndf_med.settings import Space
+from hndf_med.shapes.shape import Shape
+
+if TYPE_CHECKING:
+    from pyvista import PolyData
+
+# Voxels' sides as shares of the template's length. The finest keeps a mask under a billion voxels.
+_FINEST_SPACING = 0.001
+_COARSEST_SPACING = 0.1
+
+
+@dataclass(frozen=True)
+class Scores:
+    """How well a mesh fits its input, within the scan, and the whole mesh's size.
+
+    Attributes:
+        dice: The overlap with the cleaned input.
+        assd_mm: The mean distance between the two surfaces, both ways.
+        volume_ml: What the mesh encloses.
+        area_cm2: The mesh's area.
+    """
+
+    dice: float
+    assd_mm: float
+    volume_ml: float
+    area_cm2: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Registration:
+    """The template, carried to one patient. Coordinates are the scan's LPS millimetres.
+
+    Attributes:
+        shape: The input, as it was read and cleaned.
+        fit: What the solver found. The properties below give its parts.
+    """
+
+    shape: Shape
+    fit: Fit
+
+    @property
+    def status(self) -> Literal["ok", "warning"]:
+        """With "warning", look at the mesh before you use it."""
+        return "warning" if self.warnings else "ok"
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Reasons not to trust the result."""
+        return self.fit.warnings
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Harmless things that cleaning did."""
+        return self.shape.notes
+
+    @property
+    def surface(self) -> Surface:
+        """The template's triangles on the patient. No two cross."""
+        return self.fit.surface
+
+    @property
+    def warp(self) -> Warp:
+        """The map between the template and the patient, for any points in or near the organ."""
+        return self.fit.warp
+
+    @property
+    def distance_mm(self) -> Array:
+        """From each vertex to the input's surface."""
+        return self.fit.distance_mm
+
+    @property
+    def seen(self) -> Array:
+        """For each vertex, whether the scan shows it. The rest are inferred."""
+        return self.fit.seen
+
+    @property
+    def dice(self) -> float:
+        return self.fit.dice
+
+    @property
+    def assd_mm(self) -> float:
+        return self.fit.assd_mm
+
+    @property
+    def scores(self) -> Scores:
+        return Scores(self.dice, self.assd_mm, self.surface.volume / 1000, self.surface.area / 100)
+
+    @cached_property
+    def mask(self) -> Volume:
+        """The fitted organ as 0 and 1 on the input's whole grid. A mesh has no grid, and gets a fine upright one."""
+        if self.shape.grid is None:
+            return _as_labels(mask_of(self.surface))
+        return _as_labels(Volume(voxelise(self.surface, self.shape.grid), self.shape.grid.affine))
+
+    def to_pyvista(self, space: Space = "LPS") -> "PolyData":
+        """The mesh with `distance_mm`, `seen` and outward normals, tagged with its space."""
+        return as_pyvista(self.surface, {"distance_mm": self.distance_mm, "seen": self.seen}, space)
+
+    def __repr__(self) -> str:
+        return f"Registration({self._summary}, warnings={self.warnings})"
+
+    def _repr_html_(self) -> str:
+        return as_html(self.surface, f"{self.shape.name}: {self._summary}", self.warnings)
+
+    @property
+    def _summary(self) -> str:
+        return f"{self.status}, Dice {self.dice:.3f}, {self.assd_mm:.2f} mm, {self.scores.volume_ml:.4g} mL"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample:
+    """A synthetic organ, centred on the origin of LPS and lying as organs lie in a scanner.
+
+    Attributes:
+        surface: The template's triangles. No two cross.
+        warp: The map between the template and this organ.
+        remedies: How often the flow was eased to keep triangles from crossing.
+        redraws: How many draws before this one were turned down.
+    """
+
+    surface: Surface
+    warp: Warp
+    remedies: int = 0
+    redraws: int = 0
+
+    def mask(self, spacing_mm: Sequence[float] | float) -> Volume:
+        """The organ as 0 and 1 on an upright grid, whose voxel size is one number, or three for x, y and z."""
+        return _as_labels(mask_of(self.surface, checked_spacing(spacing_mm, self.warp.model.template_mm)))
+
+    def to_pyvista(self, space: Space = "LPS") -> "PolyData":
+        """The mesh with outward normals, tagged with its space."""
+        return as_pyvista(self.surface, {}, space)
+
+    def __repr__(self) -> str:
+        return f"Sample({self.surface.volume / 1000:.4g} mL)"
+
+    def _repr_html_(self) -> str:
+        return as_html(self.surface, f"A synthetic {self.warp.model.organ} of {self.surface.volume / 1000:.4g} mL")
+
+
+def checked_spacing(spacing_mm: Sequence[float] | float, template: Surface) -> Array:
+    """A voxel size at which the template's organ can be drawn."""
+    spacing = np.ravel(spacing_mm)
+    length_mm = np.ptp(template.vertices, axis=0).max()
+    finest_mm = _FINEST_SPACING * length_mm
+    coarsest_mm = _COARSEST_SPACING * length_mm
+    refuse(
+        (len(spacing) not in (1, 3), "`spacing_mm=` takes one number or three."),
+        (
+            not all(finest_mm <= side < coarsest_mm for side in spacing),
+            f"`spacing_mm=` is from {finest_mm:.2g} to {coarsest_mm:.2g} for this model.",
+        ),
+    )
+    return spacing
+
+
+def _as_labels(mask: Volume) -> Volume:
+    return Volume(mask.voxels.view(np.uint8), mask.affine)
