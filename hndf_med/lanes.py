@@ -14,9 +14,10 @@ from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 8
 
-_FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
+_FLOAT = ir.FloatType()
+_INDEX = ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
-_FAST = ("reassoc", "contract", "nsz")
+_FAST = ("reassoc", "contract", "nsz")  # LLVM may reorder and fuse the arithmetic, and still honours NaN
 
 
 class _LanesType(types.Type):
@@ -37,7 +38,7 @@ def _address(context, builder, array_type, array, start):
     return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
 
 
-def _spread(context, builder, value, value_type):
+def _broadcast(context, builder, value, value_type):
     if value_type == _lanes:
         return value
     first = builder.insert_element(_VECTOR(None), context.cast(builder, value, value_type, types.float32), _INDEX(0))
@@ -88,7 +89,7 @@ def halves(_, first, second):
 
     def emit(context, builder, signature, arguments):
         order = ir.VectorType(_INDEX, LANES)([0, 0, 0, 0, LANES, LANES, LANES, LANES])
-        return builder.shuffle_vector(*(_spread(context, builder, x, types.float32) for x in arguments), order)
+        return builder.shuffle_vector(*(_broadcast(context, builder, x, types.float32) for x in arguments), order)
 
     return _lanes(types.float32, types.float32), emit
 
@@ -110,7 +111,7 @@ def _define(function, instruction) -> None:
     def apply(_, left, right):
         def emit(context, builder, signature, arguments):
             pairs = zip(arguments, signature.args, strict=True)
-            return instruction(builder, *(_spread(context, builder, *pair) for pair in pairs))
+            return instruction(builder, *(_broadcast(context, builder, *pair) for pair in pairs))
 
         return _lanes(left, right), emit
 

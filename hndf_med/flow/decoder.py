@@ -13,7 +13,9 @@ from hndf_med.flow.planes import Layout, SmoothBasis, spline_matrix
 from hndf_med.lanes import LANES
 from hndf_med.settings import Stage
 
-NORMALS_RESOLUTION = 40
+NORMALS_RESOLUTION = 40  # nodes a side of the grid that holds the template's normals
+GATE_WAVELENGTH = 0.3  # in model space: how broad the patches of the gates' first, random bias are
+_GATE_SPREAD = 1.5  # of that bias, so that the gates start well open or well shut
 
 
 class Decoder(nn.Module, ABC):
@@ -21,7 +23,9 @@ class Decoder(nn.Module, ABC):
 
     def __init__(self, stage: Stage, layout: Layout, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.stage, self.layout, self.shape = stage, layout, shape
+        self.stage = stage
+        self.layout = layout
+        self.shape = shape
         self.fine_layout = layout.upsampled(stage.upsampling)
         self.basis = SmoothBasis(shape[1:], stage.smoothing)
 
@@ -46,9 +50,9 @@ class TriplaneDecoder(Decoder):
 
     def __init__(self, stage: Stage, layout: Layout, channels: int) -> None:
         super().__init__(stage, layout, (channels, *layout.shape))
-        splines = map(spline_matrix, layout.shape, self.fine_layout.shape)
         self.channels = channels
-        self.rows, self.columns = (nn.Buffer(spline, persistent=False) for spline in splines)
+        self.rows = nn.Buffer(spline_matrix(layout.shape[0], self.fine_layout.shape[0]), persistent=False)
+        self.columns = nn.Buffer(spline_matrix(layout.shape[1], self.fine_layout.shape[1]), persistent=False)
 
     def features(self, planes: Tensor) -> Tensor:
         return planes if self.stage.upsampling == 1 else self.rows @ planes @ self.columns.T
@@ -56,6 +60,8 @@ class TriplaneDecoder(Decoder):
 
 class MlpDecoder(TriplaneDecoder):
     """The paper's decoder: an MLP over the concatenated features, here with one gated hidden layer.
+
+        v(p) = output (a * softsign(g + bias(p))),    (a, g) = first [xy(p), xz(p), zy(p)].
 
     The gates' bias is a set of planes that all shapes share. Two places that project onto the same texel, such as an
     organ's front and back, can therefore read it differently.
@@ -65,8 +71,11 @@ class MlpDecoder(TriplaneDecoder):
         super().__init__(stage, layout, channels=4)
         values = torch.stack([nn.init.orthogonal_(torch.empty(self.channels, LANES)) for _ in range(3)])
         self.first = nn.Parameter(torch.cat([values, torch.zeros_like(values)], dim=2))
+
         noise = torch.randn(LANES, *self.layout.shape)
-        self.bias = nn.Parameter(1.5 * SmoothBasis(self.layout.shape, 0.3 / self.layout.texel)(noise))
+        self.bias = nn.Parameter(
+            _GATE_SPREAD * SmoothBasis(self.layout.shape, GATE_WAVELENGTH / self.layout.texel)(noise)
+        )
         self.output = nn.Parameter(nn.init.orthogonal_(torch.empty(3, LANES)))
 
     def features(self, planes: Tensor) -> Tensor:
@@ -74,14 +83,16 @@ class MlpDecoder(TriplaneDecoder):
 
     def velocity(self, features: Tensor, points: Tensor) -> Tensor:
         own, bias = self.fine_layout.sample(features, points).split([self.channels, LANES], dim=2)
-        return gated(own.flatten(1) @ self.first.flatten(0, 1), bias.sum(1)) @ self.output.T
+        hidden = own.flatten(1) @ self.first.flatten(0, 1)
+        return gated(hidden, bias.sum(1)) @ self.output.T
 
     def fused_inputs(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         """The first layer is linear, as is interpolation, so it can be applied to each plane beforehand."""
-        row, column, _ = self.fine_layout.nodes
         features = self.features(planes).permute(1, 2, 0)
         opening = torch.eye(2 * LANES, device=planes.device)[LANES:]  # the bias goes to the gates
         xy, xz, zy = (torch.cat([first, opening]) for first in self.first)
+
+        row, column, _ = self.fine_layout.nodes
         upper = torch.cat([features[:row, :column] @ xy, features[:row, column:] @ xz], dim=1)
         return torch.cat([upper, features[row:] @ zy]), self.output
 
@@ -89,8 +100,10 @@ class MlpDecoder(TriplaneDecoder):
 class FacingDecoder(TriplaneDecoder):
     """For detail: each plane holds one velocity for the surface that faces it, and one for that which faces away.
 
-    They are weighted by the template's normal, as in triplanar texturing. A texel then moves one small patch, where
-    under the MLP it moves a whole line of places, and a fit is closer in the same number of steps.
+        v(p) = sum over the planes of max(n, 0) front(p) + max(-n, 0) back(p),
+
+    with n the component of the template's normal across the plane. As in triplanar texturing, a texel then moves one
+    small patch, where under the MLP it moves a whole line of places, and a fit is closer in the same number of steps.
     """
 
     def __init__(self, stage: Stage, layout: Layout) -> None:
@@ -103,7 +116,9 @@ class FacingDecoder(TriplaneDecoder):
         normals = in_box(self.normals, points / points.new_tensor(self.layout.half_box))
         toward = normals.flip(1)  # xy faces z, xz faces y, and zy faces x
         weights = torch.stack([toward, -toward], dim=2).relu()
-        return (self.fine_layout.sample(features, points).unflatten(2, (2, 3)) * weights[..., None]).sum((1, 2))
+
+        velocities = self.fine_layout.sample(features, points).unflatten(2, (2, 3))  # points, planes, sides, axes
+        return (velocities * weights[..., None]).sum((1, 2))
 
     def fused_inputs(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         if self._facing is None:

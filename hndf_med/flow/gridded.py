@@ -8,12 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hndf_med.flow.decoder import Decoder, gated, in_box
+from hndf_med.flow.decoder import GATE_WAVELENGTH, Decoder, gated, in_box
 from hndf_med.flow.planes import Layout, SmoothBasis
 from hndf_med.lanes import LANES
 from hndf_med.settings import Stage
 
 _VECTOR_SIZE = 256  # as in NDF, whose figures are the paper's for a vector
+
+# The gates' first bias. No two places share a voxel, so the gates can all start open.
+_GATE_MEAN = 2
+_GATE_SPREAD = 0.5
 
 
 class GriddedDecoder(Decoder):
@@ -33,8 +37,9 @@ class VoxelDecoder(GriddedDecoder):
         super().__init__(stage, layout, (4, *layout.nodes))
         values = nn.init.orthogonal_(torch.empty(4, LANES))
         self.first = nn.Parameter(torch.cat([values, torch.zeros_like(values)], dim=1))
-        noise = SmoothBasis(layout.nodes, 0.3 / layout.texel)(torch.randn(LANES, *layout.nodes))
-        self.bias = nn.Parameter(0.5 * noise.movedim(0, 3).contiguous() + 2)  # no two places share a voxel: start open
+
+        noise = SmoothBasis(layout.nodes, GATE_WAVELENGTH / layout.texel)(torch.randn(LANES, *layout.nodes))
+        self.bias = nn.Parameter(_GATE_SPREAD * noise.movedim(0, 3).contiguous() + _GATE_MEAN)
         self.output = nn.Parameter(nn.init.orthogonal_(torch.empty(3, LANES)))
 
     def features(self, planes: Tensor) -> Tensor:
@@ -42,13 +47,17 @@ class VoxelDecoder(GriddedDecoder):
 
 
 class VectorDecoder(GriddedDecoder):
-    """A hidden layer of sines over the point and the vector, each weighed by the vector so that zeros do not move."""
+    """A hidden layer of sines over the point and the vector, each weighed by the vector so that zeros do not move.
+
+    v(p) = output (a * sin(waves p + phases + b)),    (a, b) = first vector.
+    """
 
     def __init__(self, stage: Stage, layout: Layout) -> None:
         super().__init__(stage, layout, (_VECTOR_SIZE,))
         axes = (torch.linspace(-half, half, count) for half, count in zip(layout.half_box, layout.nodes, strict=True))
         self.points = nn.Buffer(torch.stack(torch.meshgrid(*axes, indexing="ij"), dim=3), persistent=False)
         self.wave_numbers = nn.Buffer(torch.logspace(-0.3, 0.8, _VECTOR_SIZE), persistent=False)
+
         self.directions = nn.Parameter(torch.randn(3, _VECTOR_SIZE))
         self.phases = nn.Parameter(2 * torch.pi * torch.rand(_VECTOR_SIZE))
         self.first = nn.Parameter(torch.eye(_VECTOR_SIZE, 2 * _VECTOR_SIZE))

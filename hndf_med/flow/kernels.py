@@ -38,14 +38,15 @@ def _advance_mlp(
 
 
 @_kernel
-def _pull_mlp(table: Array, output: Array, frame: Frame, probe: Array, d_end: Array, step: float, d: Array) -> None:
+def _adjoint_mlp(table: Array, output: Array, frame: Frame, probe: Array, d_end: Array, step: float, d: Array) -> None:
     d_probe, d_table, d_output = d
     for n in range(len(probe)):
         place = cells(frame, probe, n)
         planes = corners(table, frame, place)
         value, gate = _summed(table, planes, 0), _summed(table, planes, LANES)
         inverse = 1 / (larger(gate[0], 0 - gate[0]) + 1)
-        opening, d_active = gate[0] * inverse, inverse * 0
+        opening = gate[0] * inverse  # softsign, whose derivative is inverse squared
+        d_active = inverse * 0
         for axis in range(3):
             d_velocity = step * d_end[n, axis]
             d_active = d_active + load(output, axis * LANES) * d_velocity
@@ -66,7 +67,8 @@ def _toward(facing: Array, axis: int) -> Array:
 
 
 @inline
-def _blend(facing: Array, xy: Array, xz: Array, zy: Array) -> Array:
+def _weighted(facing: Array, xy: Array, xz: Array, zy: Array) -> Array:
+    """The sum of the planes' velocities, each under the normal's component across its plane."""
     return _toward(facing, 2) * xy + _toward(facing, 1) * xz + _toward(facing, 0) * zy
 
 
@@ -78,13 +80,15 @@ def _advance_facing(
         place = cells(frame, probe, n)
         xy, xz, zy = corners(table, frame, place)
         facing = larger(trilinear(normals, frame, place)[0], 0)
-        both = _blend(facing, lookup(table, xy, 0)[0], lookup(table, xz, 0)[0], lookup(table, zy, 0)[0])
+        both = _weighted(facing, lookup(table, xy, 0)[0], lookup(table, xz, 0)[0], lookup(table, zy, 0)[0])
         for axis in range(3):
             end[n, axis] = start[n, axis] + step * (lane(both, axis) + lane(both, 4 + axis))
 
 
 @_kernel
-def _pull_facing(table: Array, normals: Array, frame: Frame, probe: Array, d_end: Array, step: float, d: Array) -> None:
+def _adjoint_facing(
+    table: Array, normals: Array, frame: Frame, probe: Array, d_end: Array, step: float, d: Array
+) -> None:
     d_probe, d_table, _ = d
     d_velocity = np.zeros(LANES, np.float32)
     for n in range(len(probe)):
@@ -92,7 +96,7 @@ def _pull_facing(table: Array, normals: Array, frame: Frame, probe: Array, d_end
         planes = corners(table, frame, place)
         xy, xz, zy = lookup(table, planes[0], 0), lookup(table, planes[1], 0), lookup(table, planes[2], 0)
         normal = trilinear(normals, frame, place)
-        facing, lit = larger(normal[0], 0), positive(normal[0])
+        facing, is_facing = larger(normal[0], 0), positive(normal[0])
         for axis in range(3):
             d_velocity[axis] = d_velocity[4 + axis] = step * d_end[n, axis]
         d_both = load(d_velocity, 0)
@@ -103,8 +107,8 @@ def _pull_facing(table: Array, normals: Array, frame: Frame, probe: Array, d_end
         # By the product rule, the planes change under fixed weights, and the weights over fixed planes.
         along = on_xy * xy[1] + on_xz * xz[1], on_xy * xy[2] + on_zy * zy[2], on_xz * xz[2] + on_zy * zy[1]
         for axis in range(3):
-            turning = _blend(lit * normal[1 + axis], xy[0], xz[0], zy[0])
-            d_probe[n, axis] = total(d_both * (along[axis] + turning)) * place[axis][2]
+            by_weights = _weighted(is_facing * normal[1 + axis], xy[0], xz[0], zy[0])
+            d_probe[n, axis] = total(d_both * (along[axis] + by_weights)) * place[axis][2]
 
 
 @_kernel
@@ -116,7 +120,7 @@ def _advance_gridded(grid: Array, frame: Frame, start: Array, probe: Array, step
 
 
 @_kernel
-def _pull_gridded(grid: Array, frame: Frame, probe: Array, d_end: Array, step: float, d: Array) -> None:
+def _adjoint_gridded(grid: Array, frame: Frame, probe: Array, d_end: Array, step: float, d: Array) -> None:
     d_probe, d_grid, _ = d
     d_velocity = np.zeros(LANES, np.float32)
     for n in range(len(probe)):
@@ -140,41 +144,50 @@ def _advance(table: Array, weights: Array, frame: Frame, start: Array, probe: Ar
 
 
 @inline
-def _pull(table: Array, weights: Array, frame: Frame, probe: Array, d_end: Array, step: float, d: Array) -> None:
+def _adjoint_step(
+    table: Array, weights: Array, frame: Frame, probe: Array, d_end: Array, step: float, d: Array
+) -> None:
     """Sets the probe's gradient d[0], and adds to those of the table and the output layer."""
     if weights.ndim == 2:
-        _pull_mlp(table, weights, frame, probe, d_end, np.float32(step), d)
+        _adjoint_mlp(table, weights, frame, probe, d_end, np.float32(step), d)
     elif weights.ndim == 4:
-        _pull_facing(table, weights, frame, probe, d_end, np.float32(step), d)
+        _adjoint_facing(table, weights, frame, probe, d_end, np.float32(step), d)
     else:
-        _pull_gridded(table, frame, probe, d_end, np.float32(step), d)
+        _adjoint_gridded(table, frame, probe, d_end, np.float32(step), d)
 
 
 @_kernel
 def integrate(table: Array, weights: Array, frame: Frame, points: Array, time: float, steps: int, keep: bool) -> Array:
-    """A trail of starts and midpoints, whose last entry is where the points end. It is whole only with `keep`."""
-    trail = np.empty((2 * steps + 1 if keep else 2, len(points), 3), np.float32)
-    start = trail[0 if keep else 1]
+    """Each step's starts and midpoints, and lastly where the points end. All are there only with `keep`."""
+    trajectory = np.empty((2 * steps + 1 if keep else 2, len(points), 3), np.float32)
+    start = trajectory[0 if keep else 1]
     for n in range(len(points)):
         for axis in range(3):
             start[n, axis] = points[n, axis]
+
     for k in range(steps):
-        middle, end = (trail[2 * k + 1], trail[2 * k + 2]) if keep else (trail[0], start)
+        middle, end = (trajectory[2 * k + 1], trajectory[2 * k + 2]) if keep else (trajectory[0], start)
         _advance(table, weights, frame, start, start, time / steps / 2, middle)
         _advance(table, weights, frame, start, middle, time / steps, end)
         start = end
-    return trail
+    return trajectory
 
 
 @_kernel
-def adjoint(table: Array, weights: Array, frame: Frame, trail: Array, time: float, d_end: Array) -> tuple[Array, ...]:
-    """The gradients of the points, the table and an MLP's output layer, given that of the trail's end."""
-    steps = len(trail) // 2
-    d_points, d_middle, d_start = d_end.copy(), np.empty_like(d_end), np.empty_like(d_end)
-    d_table, d_output = np.zeros_like(table), np.zeros((3, LANES), np.float32)
+def adjoint(
+    table: Array, weights: Array, frame: Frame, trajectory: Array, time: float, d_end: Array
+) -> tuple[Array, ...]:
+    """The gradients of the points, the table and an MLP's output layer, given that of the trajectory's end."""
+    steps = len(trajectory) // 2
+    d_points = d_end.copy()
+    d_middle = np.empty_like(d_end)
+    d_start = np.empty_like(d_end)
+    d_table = np.zeros_like(table)
+    d_output = np.zeros((3, LANES), np.float32)
+
     for k in range(2 * steps - 2, -1, -2):
-        _pull(table, weights, frame, trail[k + 1], d_points, time / steps, (d_middle, d_table, d_output))
-        _pull(table, weights, frame, trail[k], d_middle, time / steps / 2, (d_start, d_table, d_output))
+        _adjoint_step(table, weights, frame, trajectory[k + 1], d_points, time / steps, (d_middle, d_table, d_output))
+        _adjoint_step(table, weights, frame, trajectory[k], d_middle, time / steps / 2, (d_start, d_table, d_output))
         for n in range(len(d_points)):
             for axis in range(3):
                 d_points[n, axis] += d_middle[n, axis] + d_start[n, axis]

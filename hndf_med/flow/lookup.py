@@ -47,14 +47,17 @@ def _cell(coordinate: float, per_unit: float, cells: float) -> Cell:
 
 @inline
 def cells(frame: Frame, points: Array, n: int) -> Place:
-    scale, (x, y, z) = frame.per_unit, frame.cells
+    """Where point n lies along x, y and z. A point outside the planes is held at their border."""
+    scale = frame.per_unit
+    x, y, z = frame.cells
     return _cell(points[n, 0], scale, x), _cell(points[n, 1], scale, y), _cell(points[n, 2], scale, z)
 
 
 @inline
 def corners(table: Array, frame: Frame, place: Place) -> tuple[Plane, Plane, Plane]:
     """Where a place falls in xy, xz and zy of a table (rows, columns, lanes)."""
-    (x, y, z), across = place, table.shape[2]
+    x, y, z = place
+    across = table.shape[2]
     down = table.shape[1] * across
     return (
         (x[0] * down + y[0] * across, down, across, x[1], y[1]),
@@ -68,7 +71,9 @@ def lookup(table: Array, plane: Plane, offset: int) -> tuple[Array, Array, Array
     """Bilinear interpolation of the lanes at `offset`, with its derivatives down and across."""
     start, down, across, row, column = plane
     near, far = load(table, start + offset), load(table, start + offset + down)
-    near_step, far_step = load(table, start + offset + across) - near, load(table, start + offset + down + across) - far
+    near_step = load(table, start + offset + across) - near
+    far_step = load(table, start + offset + down + across) - far
+
     upper = near + near_step * column
     by_row = far + far_step * column - upper
     return upper + by_row * row, by_row, near_step + (far_step - near_step) * row
@@ -95,8 +100,10 @@ def _rescaled(cell: Cell, cells: float, nodes: int) -> Cell:
 @inline
 def _slices(grid: Array, frame: Frame, place: Place) -> tuple[Place, Plane, int]:
     """The place in a grid (x, y, z, lanes) over the planes' box, in its slice below, and the stride to the next."""
-    (slices, rows, columns, _), (along_x, along_y, along_z) = grid.shape, frame.cells
-    x, y = _rescaled(place[0], along_x, slices), _rescaled(place[1], along_y, rows)
+    slices, rows, columns, _ = grid.shape
+    along_x, along_y, along_z = frame.cells
+    x = _rescaled(place[0], along_x, slices)
+    y = _rescaled(place[1], along_y, rows)
     z = _rescaled(place[2], along_z, columns)
     plane = ((x[0] * rows + y[0]) * columns + z[0]) * LANES, columns * LANES, LANES, y[1], z[1]
     return (x, y, z), plane, rows * columns * LANES
@@ -108,7 +115,8 @@ def trilinear(grid: Array, frame: Frame, place: Place) -> tuple[Array, Array, Ar
     (x, y, z), plane, stride = _slices(grid, frame, place)
     near, far = lookup(grid, plane, 0), lookup(grid, plane, stride)
     by_x = far[0] - near[0]
-    by_y, by_z = near[1] + (far[1] - near[1]) * x[1], near[2] + (far[2] - near[2]) * x[1]
+    by_y = near[1] + (far[1] - near[1]) * x[1]
+    by_z = near[2] + (far[2] - near[2]) * x[1]
     return near[0] + by_x * x[1], by_x * x[2], by_y * y[2], by_z * z[2]
 
 

@@ -20,6 +20,7 @@ _SHARE = 20_000
 
 
 def solve(decoder: Decoder, planes: Tensor, points: Tensor, time: float, steps: int) -> Tensor:
+    """Where the points are after `time` under dx/dt = v(x), by `steps` of the midpoint rule."""
     return (solve_fused if points.is_cpu else solve_plain)(decoder, planes, points, time, steps)
 
 
@@ -27,39 +28,51 @@ def solve_plain(decoder: Decoder, planes: Tensor, points: Tensor, time: float, s
     """torchdiffeq's midpoint rule on the decoder as the paper writes it. Runs on any device."""
     from torchdiffeq import odeint
 
-    features, times = decoder.features(planes), torch.linspace(0, time, steps + 1, device=points.device)
-    trail: Tensor = odeint(lambda _, moving: decoder.velocity(features, moving), points, times, method="midpoint")
-    return trail[-1]
+    features = decoder.features(planes)
+    times = torch.linspace(0, time, steps + 1, device=points.device)
+    trajectory: Tensor = odeint(lambda _, moving: decoder.velocity(features, moving), points, times, method="midpoint")
+    return trajectory[-1]
 
 
 def solve_fused(decoder: Decoder, planes: Tensor, points: Tensor, time: float, steps: int) -> Tensor:
     """The same values and gradients on the CPU, many times sooner."""
-    arguments = points, *decoder.fused_inputs(planes), frame_of(decoder.fine_layout), time, steps
-    moved: Tensor = _Integrate.apply(*arguments)  # type: ignore[no-untyped-call]
+    table, weights = decoder.fused_inputs(planes)
+    frame = frame_of(decoder.fine_layout)
+    moved: Tensor = _Integrate.apply(points, table, weights, frame, time, steps)  # type: ignore[no-untyped-call]
     return moved
 
 
 class _Integrate(torch.autograd.Function):
+    """The kernels as one step of autograd, with the points shared among threads."""
+
     @staticmethod
     def forward(
         ctx: Any, points: Tensor, table: Tensor, weights: Tensor, frame: Frame, time: float, steps: int
     ) -> Tensor:
-        field, keep = (table.detach().numpy(), weights.detach().contiguous().numpy(), frame), any(ctx.needs_input_grad)
-        ends = np.linspace(0, len(points), max(1, len(points) * steps // _SHARE) + 1).astype(int)
-        ctx.field, ctx.time, ctx.shares = field, time, list(map(slice, ends, ends[1:]))
+        field = (table.detach().numpy(), weights.detach().contiguous().numpy(), frame)
+        ctx.field = field
+        ctx.time = time
+
+        count = max(1, len(points) * steps // _SHARE)
+        ends = np.linspace(0, len(points), count + 1).astype(int)
+        ctx.shares = list(map(slice, ends, ends[1:]))
+
         starts = points.detach().contiguous().numpy()
-        ctx.trails = list(
+        keep = any(ctx.needs_input_grad)
+        ctx.trajectories = list(
             parallel_map(lambda share: kernels.integrate(*field, starts[share], time, steps, keep), ctx.shares)
         )
-        return torch.from_numpy(np.concatenate([trail[-1] for trail in ctx.trails]))
+        return torch.from_numpy(np.concatenate([trajectory[-1] for trajectory in ctx.trajectories]))
 
     @staticmethod
     def backward(ctx: Any, d_end: Tensor) -> tuple[Tensor | None, ...]:
-        def pull_back(trail: Array, share: slice) -> tuple[Array, ...]:
-            return kernels.adjoint(*ctx.field, trail, ctx.time, d_end.contiguous().numpy()[share])
+        def pull_back(trajectory: Array, share: slice) -> tuple[Array, ...]:
+            return kernels.adjoint(*ctx.field, trajectory, ctx.time, d_end.contiguous().numpy()[share])
 
-        pulled = parallel_map(lambda pair: pull_back(*pair), zip(ctx.trails, ctx.shares, strict=True))
+        pulled = parallel_map(lambda pair: pull_back(*pair), zip(ctx.trajectories, ctx.shares, strict=True))
         d_shares, d_tables, d_outputs = zip(*pulled, strict=True)
-        d_points, d_table = torch.from_numpy(np.concatenate(d_shares)), torch.from_numpy(sum(d_tables[1:], d_tables[0]))
+
+        d_points = torch.from_numpy(np.concatenate(d_shares))
+        d_table = torch.from_numpy(sum(d_tables[1:], d_tables[0]))
         d_output = torch.from_numpy(sum(d_outputs)) if ctx.needs_input_grad[2] else None
         return d_points, d_table, d_output, None, None, None

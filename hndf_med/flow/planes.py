@@ -69,7 +69,10 @@ class Layout:
 
 
 def spline_matrix(coarse: int, fine: int) -> Tensor:
-    """(fine, coarse) weights that read `coarse` samples as a cubic B-spline, so that it has no creases."""
+    """(fine, coarse) weights that read `coarse` samples as a cubic B-spline, so that it has no creases.
+
+    At a gap of t samples, the weight is proportional to max(2 - t, 0)^3 - 4 max(1 - t, 0)^3.
+    """
     gap = (torch.linspace(0, coarse - 1, fine)[:, None] - torch.arange(coarse)).abs()
     weights = (2 - gap).relu() ** 3 - 4 * (1 - gap).relu() ** 3
     return weights / weights.sum(1, keepdim=True)
@@ -102,10 +105,13 @@ class SmoothBasis(torch.nn.Module):
         for axis, size in enumerate(shape):
             stiffness = stiffness[..., None] + (torch.pi * torch.arange(size) / size * texels) ** 2
             self.register_buffer(f"waves_{axis}", cosine_matrix(size), persistent=False)
+
         self.smooths = bool(texels and shape)
-        self.damping = torch.nn.Buffer(1 / stiffness / (1 / stiffness).square().mean().sqrt(), persistent=False)
+        damping = 1 / stiffness
+        self.damping = torch.nn.Buffer(damping / damping.square().mean().sqrt(), persistent=False)
 
     def forward(self, weights: Tensor) -> Tensor:
         if not self.smooths:
             return weights
-        return along_axes([getattr(self, f"waves_{axis}") for axis in range(self.damping.ndim)], weights * self.damping)
+        waves = [getattr(self, f"waves_{axis}") for axis in range(self.damping.ndim)]
+        return along_axes(waves, weights * self.damping)

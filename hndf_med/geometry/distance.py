@@ -11,14 +11,14 @@ from hndf_med.geometry.voxelise import crossing
 
 
 def closest_points(surface: Surface, points: Points, *, slack: float = 0.0) -> tuple[Array, Array, Points]:
-    """For each point: its distance to the surface, the nearest triangle, and the nearest point on that.
+    """For each point: its distance to the surface, the closest triangle, and the closest point on that.
 
     With `slack`, a distance may be too long by up to that fraction, which makes distant points much cheaper.
     """
     tree = box_tree(surface)
     shape = np.shape(points)
-    distances, faces, feet = _closest(tree.vertices, tree.faces, tree.nodes, tree.boxes, _rows(points), float(slack))
-    return distances.reshape(shape[:-1]), tree.order[faces].reshape(shape[:-1]), feet.reshape(shape)
+    distances, faces, closest = _closest(tree.vertices, tree.faces, tree.nodes, tree.boxes, _rows(points), float(slack))
+    return distances.reshape(shape[:-1]), tree.order[faces].reshape(shape[:-1]), closest.reshape(shape)
 
 
 def distance_to(surface: Surface, points: Points) -> Array:
@@ -28,9 +28,8 @@ def distance_to(surface: Surface, points: Points) -> Array:
 def contains(surface: Surface, points: Points) -> Array:
     """Whether a closed surface winds round each point. It may cross itself, and be wound either way."""
     tree = box_tree(surface)
-    return (
-        _winding(tree.vertices, tree.faces, tree.nodes, tree.boxes, _rows(points)).reshape(np.shape(points)[:-1]) != 0
-    )
+    windings = _winding(tree.vertices, tree.faces, tree.nodes, tree.boxes, _rows(points))
+    return windings.reshape(np.shape(points)[:-1]) != 0
 
 
 def signed_distance(surface: Surface, points: Points, *, slack: float = 0.0) -> Array:
@@ -48,23 +47,37 @@ def _step(start: Vector, length: float, direction: Vector) -> Vector:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _arm(vertices: Points, vertex: int, point: Vector) -> Vector:
+def _offset(vertices: Points, vertex: int, point: Vector) -> Vector:
+    """From the point to a vertex."""
     return vertices[vertex, 0] - point[0], vertices[vertex, 1] - point[1], vertices[vertex, 2] - point[2]
 
 
 @njit(cache=True, nogil=True, inline="always")
 def _on_segment(start: Vector, edge: Vector) -> Vector:
-    return _step(start, min(max(-dot(start, edge) / (dot(edge, edge) + 1e-300), 0.0), 1.0), edge)
+    """The point of a segment that is closest to the origin."""
+    along = -dot(start, edge) / (dot(edge, edge) + 1e-300)
+    return _step(start, min(max(along, 0.0), 1.0), edge)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _on_triangle(a: Vector, b: Vector, c: Vector) -> Vector:
-    """The point of triangle abc nearest to the origin: the foot on its plane if that is within, else on an edge."""
+    """The point of triangle abc that is closest to the origin.
+
+    The origin's projection onto the plane is a + s ab + t ac, with barycentric coordinates from the normal equations
+
+        (ab . ab) s + (ab . ac) t = -a . ab,    (ab . ac) s + (ac . ac) t = -a . ac.
+
+    If it lies outside the triangle, or the triangle has collapsed, the closest point is on an edge.
+    """
     ab, ac = _step(b, -1.0, a), _step(c, -1.0, a)
-    bb, bc, cc, pb, pc = dot(ab, ab), dot(ab, ac), dot(ac, ac), -dot(a, ab), -dot(a, ac)
-    scale, s, t = bb * cc - bc * bc, cc * pb - bc * pc, bb * pc - bc * pb
-    if s >= 0 and t >= 0 and s + t <= scale and scale > 1e-14 * bb * cc:
-        return _step(_step(a, s / scale, ab), t / scale, ac)
+    bb, bc, cc = dot(ab, ab), dot(ab, ac), dot(ac, ac)
+    pb, pc = -dot(a, ab), -dot(a, ac)
+
+    determinant = bb * cc - bc * bc
+    s, t = cc * pb - bc * pc, bb * pc - bc * pb  # by Cramer's rule, still to be divided by the determinant
+    if s >= 0 and t >= 0 and s + t <= determinant and determinant > 1e-14 * bb * cc:
+        return _step(_step(a, s / determinant, ab), t / determinant, ac)
+
     best = _on_segment(a, ab)
     for other in (_on_segment(a, ac), _on_segment(b, _step(c, -1.0, b))):
         if dot(other, other) < dot(best, best):
@@ -85,12 +98,18 @@ def _box_gap(boxes: Array, node: int, point: Vector) -> float:
 def _closest(
     vertices: Points, faces: Faces, nodes: Array, boxes: Array, points: Points, slack: float
 ) -> tuple[Array, Array, Points]:
-    distances, nearest, feet = np.empty(len(points)), np.zeros(len(points), np.int64), np.empty_like(points)
-    stack, gaps = np.empty(MAX_DEPTH, np.int32), np.empty(MAX_DEPTH)
+    """A depth-first search that skips each box which is farther away than the best triangle so far."""
+    distances = np.empty(len(points))
+    triangles = np.zeros(len(points), np.int64)
+    closest = np.empty_like(points)
+
+    stack = np.empty(MAX_DEPTH, np.int32)
+    gaps = np.empty(MAX_DEPTH)  # the squared distance to each box on the stack
     stretch = (1 + slack) ** 2
     for index in range(len(points)):
         point = (points[index, 0], points[index, 1], points[index, 2])
-        best, reach = np.inf, (np.nan, np.nan, np.nan)
+        best = np.inf
+        best_offset = (np.nan, np.nan, np.nan)
         stack[0], gaps[0], size = 0, 0.0, 1
         while size:
             size -= 1
@@ -106,12 +125,14 @@ def _closest(
                 continue
             for face in range(nodes[node, 0], nodes[node, 1]):
                 a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-                arm = _on_triangle(_arm(vertices, a, point), _arm(vertices, b, point), _arm(vertices, c, point))
-                if dot(arm, arm) < best:
-                    best, reach, nearest[index] = dot(arm, arm), arm, face
+                offset = _on_triangle(
+                    _offset(vertices, a, point), _offset(vertices, b, point), _offset(vertices, c, point)
+                )
+                if dot(offset, offset) < best:
+                    best, best_offset, triangles[index] = dot(offset, offset), offset, face
         distances[index] = np.sqrt(best)
-        feet[index, 0], feet[index, 1], feet[index, 2] = _step(point, 1.0, reach)
-    return distances, nearest, feet
+        closest[index, 0], closest[index, 1], closest[index, 2] = _step(point, 1.0, best_offset)
+    return distances, triangles, closest
 
 
 @njit(cache=True, nogil=True)

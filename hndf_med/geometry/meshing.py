@@ -13,7 +13,15 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Volume
 
 TERRACED_MM = (5.0, 6.5)  # slices are interpolated not at all below the first thickness, and fully above the second
-_DEGREE = 14
+
+_ANISOTROPY = (1.5, 2)  # the same for a slice's thickness over its pixels' size
+_CAP_SLICES = 4  # stands in for the distance to an outline that is not there, which rounds the caps
+
+# Taubin's filter: each round steps toward the neighbours' mean, and then a little farther back.
+_SHRINK = 0.6
+_INFLATE = 0.62
+_ROUNDS = 25
+_DEGREE = 14  # of the Chebyshev series that stands in for the rounds
 
 
 def mask_surface(mask: Volume, *, lids: tuple[tuple[int, int], ...] = ()) -> Surface:
@@ -27,7 +35,9 @@ def mask_surface(mask: Volume, *, lids: tuple[tuple[int, int], ...] = ()) -> Sur
     vertices = smoothed(_between_slices(raw, mask), faces)
     for axis, direction in lids:
         plane = 0.5 if direction < 0 else mask.voxels.shape[axis] - 1.5
-        vertices[(raw[:, axis] == plane) | (direction * (vertices[:, axis] - plane) > 0), axis] = plane
+        on_lid = raw[:, axis] == plane
+        beyond = direction * (vertices[:, axis] - plane) > 0
+        vertices[on_lid | beyond, axis] = plane
     return Surface(vertices, faces).transformed(mask.affine)
 
 
@@ -37,18 +47,22 @@ def march(mask: Array) -> tuple[Points, Faces]:
 
 
 def smoothed(vertices: Points, faces: Faces) -> Points:
-    """Taubin's filter (25 rounds of 0.6 and -0.62), which takes off the voxels' corners and does not shrink.
+    """Taubin's filter, which takes off the voxels' corners and does not shrink.
 
-    With A the mean over neighbours and k = 1 - A, the filter is the polynomial f(k) = 1 + k g(k) of degree 50.
+    With A the mean over neighbours and k = 1 - A, the filter is the polynomial
+
+        f(k) = ((1 - shrink k) (1 + inflate k)) ^ rounds = 1 + k g(k).
+
     A Chebyshev series for g does the same in a third of the passes, and acts only on the small vectors k x,
     for which single precision is enough.
     """
 
     def gain(mean: Array) -> Array:
         k = 1 - mean
-        return (((1 - 0.6 * k) * (1 + 0.62 * k)) ** 25 - 1) / k
+        return (((1 - _SHRINK * k) * (1 + _INFLATE * k)) ** _ROUNDS - 1) / k
 
-    return _filter(vertices, *_neighbours(faces, len(vertices)), Chebyshev.interpolate(gain, _DEGREE).coef)
+    starts, neighbours = _neighbours(faces, len(vertices))
+    return _filter(vertices, starts, neighbours, Chebyshev.interpolate(gain, _DEGREE).coef)
 
 
 def _between_slices(vertices: Points, mask: Volume) -> Points:
@@ -60,21 +74,26 @@ def _between_slices(vertices: Points, mask: Volume) -> Points:
     spacing = mask.grid.spacing_mm
     axis = int(spacing.argmax())
     in_plane = np.delete(spacing, axis)
-    need = np.interp(spacing[axis], TERRACED_MM, (0, 1)) * np.interp(spacing[axis] / in_plane.max(), (1.5, 2), (0, 1))
-    if need == 0:
+    strength = np.interp(spacing[axis], TERRACED_MM, (0, 1))
+    strength *= np.interp(spacing[axis] / in_plane.max(), _ANISOTROPY, (0, 1))
+    if strength == 0:
         return vertices
-    reach = 4 * spacing[axis]  # stands in for the distance to an outline that is not there, which rounds the caps
-    gaps = np.full(np.moveaxis(mask.voxels, axis, 0).shape, reach)
-    for gap, section in zip(gaps, np.moveaxis(mask.voxels, axis, 0), strict=True):
+
+    sections = np.moveaxis(mask.voxels, axis, 0)
+    reach = _CAP_SLICES * spacing[axis]
+    gaps = np.full(sections.shape, reach)  # from each voxel to its slice's outline
+    for gap, section in zip(gaps, sections, strict=True):
         if section.any():
             both = sum(ndimage.distance_transform_edt(side, in_plane) for side in (section, ~section))
             gap[:] = np.minimum(both - in_plane.min() / 2, reach)
+
     between = np.flatnonzero(vertices[:, axis] % 1)
     below = vertices[between].astype(int)
     u, v = np.delete(below, axis, axis=1).T
     lower, upper = gaps[below[:, axis], u, v], gaps[below[:, axis] + 1, u, v]
+
     moved = vertices.copy()
-    moved[between, axis] += need * (lower / (lower + upper) - 0.5)
+    moved[between, axis] += strength * (lower / (lower + upper) - 0.5)
     return moved
 
 
@@ -100,17 +119,22 @@ def _march(mask: Array, table: Array) -> tuple[Points, Faces]:
     """Marching cubes over a boolean array indexed [k, j, i]. Vertices are in (i, j, k), at the edges' middles."""
     depth, height, width = mask.shape
     voxels = mask.view(np.uint8)
-    count = 0
+
+    count = 0  # the edges between a full voxel and an empty one
     flat = voxels.reshape(-1)
     for stride in (1, width, width * height):
         here, there = flat[:-stride], flat[stride:]
         for index in range(len(here)):
             count += here[index] ^ there[index]
-    vertices, corners = np.empty((count, 3)), np.empty(12 * count, np.int64)  # 4 cubes an edge, under 3 corners each
+
+    vertices = np.empty((count, 3))
+    corners = np.empty(12 * count, np.int64)  # an edge has 4 cubes, each with under 3 triangle corners on it
     numbers = np.empty((2, height, width, 3), np.int32)  # of the vertices on the edges in two slices
     fillings = np.zeros((width + 6) // 8 * 8, np.uint8)
     words = fillings.view(np.uint64)
-    made, used = 0, 0
+
+    made = 0  # vertices
+    used = 0  # corners
     for k in range(depth - 1):
         for j in range(height - 1):
             a, b, c, d = voxels[k, j], voxels[k, j + 1], voxels[k + 1, j], voxels[k + 1, j + 1]
@@ -144,7 +168,9 @@ def _neighbours(faces: Faces, count: int) -> tuple[Array, Array]:
     """The neighbours of vertex v on a closed surface are `neighbours[starts[v] : starts[v + 1]]`."""
     starts = np.zeros(count + 1, np.uint32)
     starts[1:] = np.cumsum(np.bincount(faces.ravel(), minlength=count))
-    neighbours, free = np.empty(faces.size, np.uint32), starts.copy()
+
+    neighbours = np.empty(faces.size, np.uint32)
+    free = starts.copy()
     for face in range(len(faces)):
         for corner in range(3):
             vertex = faces[face, corner]
@@ -172,12 +198,15 @@ def _filter(vertices: Points, starts: Array, neighbours: Array, series: Array) -
     """x + sum of series[n] T_n(A) k x, by the recurrence T_(n+1) = 2 A T_n - T_(n-1)."""
     current = vertices.astype(np.float32)
     _mean_step(current.copy(), starts, neighbours, 1.0, current)  # now -k x
-    previous, change = np.zeros_like(current), np.zeros(current.size, np.float32)
+    previous = np.zeros_like(current)
+
+    change = np.zeros(current.size, np.float32)
     for order in range(len(series)):
         if order:
             _mean_step(current, starts, neighbours, min(order, 2.0), previous)
             current, previous = previous, current
-        term, weight = current.reshape(-1), np.float32(series[order])
+        term = current.reshape(-1)
+        weight = np.float32(series[order])
         for index in range(len(term)):
             change[index] += weight * term[index]
     return vertices - change.reshape(-1, 3)

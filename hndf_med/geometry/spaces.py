@@ -15,7 +15,8 @@ LPS_TO_RAS: Affine = np.diag([-1.0, -1.0, 1.0, 1.0])  # its own inverse
 
 def affine_from(linear: Array, offset: Array) -> Affine:
     affine = np.eye(4)
-    affine[:3, :3], affine[:3, 3] = linear, offset
+    affine[:3, :3] = linear
+    affine[:3, 3] = offset
     return affine
 
 
@@ -47,12 +48,17 @@ def unit(vectors: Points) -> Points:
 def best_similarity(source: Points, target: Points, *, weights: Array | None = None, scale: bool = True) -> Affine:
     """The rotation, shift and (with `scale`) change of size that best carry `source` onto `target`.
 
+    With a and b the centred points and U S V^T = sum of w b a^T, the rotation is U diag(1, 1, det U V^T) V^T (Kabsch).
     The size is the ratio of the two spreads, which, unlike least squares, does not shrink when matches are poor.
     """
     weights = np.full(len(source), 1 / len(source)) if weights is None else weights / weights.sum()
     source_centre, target_centre = weights @ source, weights @ target
     a, b = source - source_centre, target - target_centre
+
     u, _, vt = np.linalg.svd((b.T * weights) @ a)
     u[:, 2] *= np.sign(np.linalg.det(u @ vt))
-    linear = u @ vt * (np.sqrt((weights @ b**2).sum() / (weights @ a**2).sum()) if scale else 1)
+    rotation = u @ vt
+
+    size = np.sqrt((weights @ b**2).sum() / (weights @ a**2).sum()) if scale else 1
+    linear = rotation * size
     return affine_from(linear, target_centre - linear @ source_centre)

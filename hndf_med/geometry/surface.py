@@ -59,9 +59,9 @@ class Surface:
 
     @property
     def signed_volume(self) -> float:
-        """Negative when the triangles wind clockwise seen from outside."""
-        arms = self.vertices.take(self.faces[:, 0], axis=0) - self.vertices[0]
-        return float(np.einsum("ij,ij->", arms, self._area_vectors) / 3)
+        """The sum of (corner - apex) . area vector / 3 over the triangles. Negative if they wind the wrong way."""
+        from_apex = self.vertices.take(self.faces[:, 0], axis=0) - self.vertices[0]
+        return float(np.einsum("ij,ij->", from_apex, self._area_vectors) / 3)
 
     @cached_property
     def box_centre(self) -> Points:
@@ -90,8 +90,8 @@ class Surface:
         """Independent points, uniform by area, and the triangle that each lies on."""
         areas = self.face_areas
         picked = rng.choice(len(areas), count, p=areas / areas.sum())
-        weights = rng.dirichlet(np.ones(3), count)
-        return np.einsum("nk,nkd->nd", weights, self.vertices[self.faces[picked]]), picked
+        barycentric = rng.dirichlet(np.ones(3), count)
+        return np.einsum("nk,nkd->nd", barycentric, self.vertices[self.faces[picked]]), picked
 
     def _sum_at_vertices(self, per_face: Array) -> Array:
         return np.bincount(self.faces.ravel(), np.repeat(per_face, 3), len(self.vertices))

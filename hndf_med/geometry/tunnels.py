@@ -12,8 +12,9 @@ from hndf_med.geometry.voxels import Pieces
 
 
 def tunnel_count(surface: Surface) -> int:
-    """The genus of one closed piece, from its Euler characteristic."""
-    return max(1 - (len(surface.vertices) - len(surface.faces) // 2) // 2, 0)
+    """The genus g of one closed piece, from its Euler characteristic V - F / 2 = 2 - 2 g."""
+    euler = len(surface.vertices) - len(surface.faces) // 2
+    return max(1 - euler // 2, 0)
 
 
 def without_narrow_tunnels(mask: Array, *, most_voxels: float) -> Array:
@@ -22,21 +23,27 @@ def without_narrow_tunnels(mask: Array, *, most_voxels: float) -> Array:
     The mask has an empty rim. Each connected gap is filled on trial, and stays filled if that raises the Euler
     characteristic of the surface.
     """
-    flat = mask.ravel(order="F")
-    strides = (1, mask.shape[0], mask.shape[0] * mask.shape[1])
-    closed = np.pad(np.ascontiguousarray(mask.T), 1)  # so that growing does not reach the edge
-    row = closed.reshape(-1)
-    for combine in (np.logical_or, np.logical_and):
-        for stride in closed.strides:
-            pairs = combine(row[:-stride], row[stride:])
-            combine(pairs[:-stride], pairs[stride:], out=row[stride:-stride])
-    gaps = Pieces.of(mask < closed[1:-1, 1:-1, 1:-1].T)
-    runs = np.flatnonzero((gaps.sizes > 0)[gaps.piece] & (gaps.sizes <= most_voxels)[gaps.piece])
+    gaps = Pieces.of(mask < _closing(mask))
+    is_small = (gaps.sizes > 0) & (gaps.sizes <= most_voxels)
+    runs = np.flatnonzero(is_small[gaps.piece])
     runs = runs[np.argsort(gaps.piece[runs], kind="stable")]
-    corners = (np.arange(8)[:, None] >> np.arange(3) & 1) @ strides
-    filled = flat.copy()
+
+    strides = (1, mask.shape[0], mask.shape[0] * mask.shape[1])
+    corners = (np.arange(8)[:, None] >> np.arange(3) & 1) @ strides  # of a cube, as steps in the flat array
+    filled = mask.flatten(order="F")
     _try_gaps(filled, gaps.starts[runs], gaps.lengths[runs], gaps.piece[runs], corners, _euler_table())
     return filled.reshape(mask.shape, order="F")
+
+
+def _closing(mask: Array) -> Array:
+    """Dilation and then erosion by a cube of three voxels a side, one axis at a time on the flat array."""
+    closed = np.pad(np.ascontiguousarray(mask.T), 1)  # so that dilation does not reach the edge
+    flat = closed.reshape(-1)
+    for combine in (np.logical_or, np.logical_and):
+        for stride in closed.strides:
+            pairs = combine(flat[:-stride], flat[stride:])
+            combine(pairs[:-stride], pairs[stride:], out=flat[stride:-stride])
+    return closed[1:-1, 1:-1, 1:-1].T
 
 
 @cache
@@ -48,7 +55,9 @@ def _euler_table() -> Array:
 
 @njit(cache=True, nogil=True)
 def _try_gaps(flat: Array, starts: Array, lengths: Array, gap: Array, corners: Array, euler: Array) -> None:
-    first, gain = 0, 0
+    """Fill the runs of one gap after another, and empty a gap again unless it raised the Euler characteristic."""
+    first = 0
+    gain = 0
     for run in range(len(starts)):
         for voxel in range(starts[run], starts[run] + lengths[run]):
             for own in range(8):  # the eight cubes that have this voxel as a corner
@@ -61,4 +70,5 @@ def _try_gaps(flat: Array, starts: Array, lengths: Array, gap: Array, corners: A
             if gain <= 0:
                 for undone in range(first, run + 1):
                     flat[starts[undone] : starts[undone] + lengths[undone]] = False
-            first, gain = run + 1, 0
+            first = run + 1
+            gain = 0

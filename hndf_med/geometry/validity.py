@@ -27,7 +27,10 @@ def largest_piece(surface: Surface) -> Surface:
     """The connected piece with the most vertices."""
     pieces = connected_components(directed_edges(surface))[1]
     kept = pieces == np.bincount(pieces).argmax()
-    return Surface(surface.vertices[kept], (np.cumsum(kept) - 1)[surface.faces[kept[surface.faces[:, 0]]]])
+
+    faces = surface.faces[kept[surface.faces[:, 0]]]
+    new_numbers = np.cumsum(kept) - 1
+    return Surface(surface.vertices[kept], new_numbers[faces])
 
 
 def directed_edges(surface: Surface) -> sparse.csr_array:

@@ -11,6 +11,7 @@ _inline = njit(cache=True, forceinline=True)
 
 @_inline
 def arm(tips: Points, tip: int, tails: Points, tail: int) -> Vector:
+    """tips[tip] - tails[tail]."""
     return tips[tip, 0] - tails[tail, 0], tips[tip, 1] - tails[tail, 1], tips[tip, 2] - tails[tail, 2]
 
 

@@ -11,7 +11,8 @@ from hndf_med.geometry.spaces import Array, Faces, Points, affine_from, apply_af
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
 
-_VOXELS_IN_BOX = 1_500_000
+_VOXELS_IN_BOX = 1_500_000  # round an organ whose spacing is not given
+_RIM = 2  # the fewest empty voxels on each side of it
 
 
 def voxelise(surface: Surface, grid: Grid) -> Array:
@@ -23,25 +24,28 @@ def voxelise(surface: Surface, grid: Grid) -> Array:
 
 def mask_of(surface: Surface, spacing_mm: Array | None = None) -> Volume:
     """A closed surface on an upright grid, by default one that is as fine for a small organ as for a large one."""
-    low, extent = surface.vertices.min(0), np.ptp(surface.vertices, axis=0)
-    spacing = np.ones(3) * (
-        float(f"{np.cbrt(extent.prod() / _VOXELS_IN_BOX):.1g}") if spacing_mm is None else spacing_mm
-    )
-    corner = (np.floor(low / spacing) - 2) * spacing
-    grid = Grid(tuple((extent // spacing + 6).astype(int).tolist()), affine_from(np.diag(spacing), corner))
+    extent = np.ptp(surface.vertices, axis=0)
+    default_mm = float(f"{np.cbrt(extent.prod() / _VOXELS_IN_BOX):.1g}")
+    spacing = np.ones(3) * (default_mm if spacing_mm is None else spacing_mm)
+
+    corner = (np.floor(surface.vertices.min(0) / spacing) - _RIM) * spacing
+    shape = (extent // spacing + 2 * (_RIM + 1)).astype(int)
+    grid = Grid(tuple(shape.tolist()), affine_from(np.diag(spacing), corner))
     return Volume(voxelise(surface, grid), grid.affine)
 
 
 def dice(surface: Surface, mask: Volume) -> float:
-    """Overlap on the mask's own grid, extended to wherever the surface reaches."""
+    """2 |A and B| / (|A| + |B|) on the mask's own grid, extended to wherever the surface reaches."""
     corners = _in_voxels(surface, mask.grid)
     low = np.minimum(np.ceil(corners.min(0)), 0).astype(int)
     high = np.maximum(np.floor(corners.max(0)) + 1, mask.grid.shape).astype(int)
     inside = voxelise(surface, Grid(tuple(high - low), mask.affine @ affine_from(np.eye(3), low)))
+
     organ = mask.voxels.astype(bool, copy=False)
-    both = inside[tuple(slice(-start, size - start) for start, size in zip(low, organ.shape, strict=True))] & organ
-    overlap, *sizes = (int(np.count_nonzero(voxels)) for voxels in (both, inside, organ))
-    return 2 * overlap / max(sum(sizes), 1)
+    mask_box = tuple(slice(-start, size - start) for start, size in zip(low, organ.shape, strict=True))
+    overlap = int(np.count_nonzero(inside[mask_box] & organ))
+    total = int(np.count_nonzero(inside)) + int(np.count_nonzero(organ))
+    return 2 * overlap / max(total, 1)
 
 
 def _in_voxels(surface: Surface, grid: Grid) -> Points:
@@ -63,6 +67,8 @@ def crossing(vertices: Points, a: int, b: int, c: int, y: float, z: float) -> tu
     ay, az = vertices[a, 1] - y, vertices[a, 2] - z
     by, bz = vertices[b, 1] - y, vertices[b, 2] - z
     cy, cz = vertices[c, 1] - y, vertices[c, 2] - z
+
+    # The areas that the line cuts the triangle into are its barycentric coordinates, times their total.
     sign_a, weight_a = _side(by, bz, cy, cz)
     sign_b, weight_b = _side(cy, cz, ay, az)
     sign_c, weight_c = _side(ay, az, by, bz)
@@ -84,10 +90,14 @@ def _fill(vertices: Points, faces: Faces, inside: Array) -> None:
             for j in range(max(int(np.ceil(min(ys))), 0), min(int(np.floor(max(ys))) + 1, height)):
                 sign, x = crossing(vertices, a, b, c, j, k)
                 if sign:
-                    events.append(2 * ((k * height + j) * width + min(max(int(np.ceil(x)), 0), width)) + (sign > 0))
+                    i = min(max(int(np.ceil(x)), 0), width)
+                    events.append(2 * ((k * height + j) * width + i) + (sign > 0))
+
     flat = inside.reshape(-1)
-    winding, start = 0, 0
+    winding = 0
+    start = 0
     for event in np.sort(np.array(events)):
         if winding:
             flat[start : event // 2] = True
-        winding, start = winding + 2 * (event % 2) - 1, event // 2
+        winding += 2 * (event % 2) - 1
+        start = event // 2

@@ -1,4 +1,4 @@
-"""Cropping, turning and cleaning boolean masks.
+"""Cropping, reorienting and cleaning boolean masks.
 
 Arrays are indexed [i, j, k] and kept with i fastest in memory, as the files have them, so nothing is transposed.
 """
@@ -34,13 +34,16 @@ def cropped(volume: Volume, box: Box = (slice(0, None),) * 3, *, margin: int = 0
     part = volume.voxels[box]
     voxels = np.zeros(np.add(part.shape, 2 * margin), part.dtype, order="F")
     voxels[tuple(slice(margin, margin + size) for size in part.shape)] = part
-    return Volume(voxels, volume.affine @ affine_from(np.eye(3), np.array([side.start - margin for side in box])))
+
+    corner = np.array([side.start - margin for side in box])
+    return Volume(voxels, volume.affine @ affine_from(np.eye(3), corner))
 
 
 def canonical(volume: Volume) -> Volume:
     """A view with i, j and k running as nearly as they can to the left, the back and the head."""
-    turn = io_orientation(volume.affine)
-    return Volume(apply_orientation(volume.voxels, turn), volume.affine @ inv_ornt_aff(turn, volume.grid.shape))
+    orientation = io_orientation(volume.affine)
+    voxels = apply_orientation(volume.voxels, orientation)
+    return Volume(voxels, volume.affine @ inv_ornt_aff(orientation, volume.grid.shape))
 
 
 def run_starts(flat: Array) -> Array:
@@ -63,17 +66,17 @@ class Pieces:
     @classmethod
     def of(cls, mask: Array) -> "Pieces":
         starts = run_starts(mask.ravel(order="F"))
+        lengths = np.diff(starts, append=mask.size)
+
         # Two runs in neighbouring rows touch exactly when one of them starts beside a voxel of the other.
         row, plane = mask.shape[0], mask.shape[0] * mask.shape[1]
-        beside = (
-            np.searchsorted(starts, np.maximum(starts + np.array([[row], [-row], [plane], [-plane]]), 0), "right") - 1
-        )
+        neighbours = np.maximum(starts + np.array([[row], [-row], [plane], [-plane]]), 0)
+        beside = np.searchsorted(starts, neighbours, "right") - 1
+
         runs = np.broadcast_to(np.arange(len(starts)), beside.shape)
-        alike = (runs ^ beside) & 1 == 0
+        alike = (runs ^ beside) & 1 == 0  # both full, or both empty
         links = sparse.coo_matrix((np.ones(alike.sum()), (runs[alike], beside[alike])), (len(starts),) * 2)
-        return cls(
-            mask.shape, starts, np.diff(starts, append=mask.size), connected_components(links, directed=False)[1]
-        )
+        return cls(mask.shape, starts, lengths, connected_components(links, directed=False)[1])
 
     @property
     def sizes(self) -> Array:
