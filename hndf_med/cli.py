@@ -15,7 +15,7 @@ from cyclopts import App, CycloptsError, Parameter
 from hndf_med import __version__
 from hndf_med.console import announce, speaking
 from hndf_med.errors import UsageError
-from hndf_med.ranks import rank
+from hndf_med.ranks import launched_rank, ranks_agree_on, sharing, started_by_torchrun
 
 # Each is the function of that name in the module hndf_med.jobs.<name>.
 JOBS = (
@@ -52,9 +52,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = f"hndf-med {tokens[0]}" if chosen in JOBS else "hndf-med"
         print(f"error: {' '.join(str(error).split())} See {command} --help.", file=sys.stderr)
         return 2
-    if rank() != 0 and chosen not in _SHARED_AMONG_RANKS:
+
+    # Ranks that torchrun gave different command lines, as by $RANK in a shell, each have work of their own.
+    is_one_job = arguments is None and started_by_torchrun() and ranks_agree_on(tokens)
+    if is_one_job and chosen not in _SHARED_AMONG_RANKS and launched_rank() != 0:
         return 0
-    with speaking():
+    with sharing(is_one_job and chosen in _SHARED_AMONG_RANKS), speaking():
         result = function(*bound.args, **bound.kwargs)
         return 0 if result is None else announce(result)
 

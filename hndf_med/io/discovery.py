@@ -11,7 +11,8 @@ from hndf_med.errors import InputError
 from hndf_med.io.cases import SUFFIXES, Case, case_name, organ_files, visible_items
 from hndf_med.io.labels import Label, name_key
 from hndf_med.io.manifests import read_manifest
-from hndf_med.io.records import RUN_RECORD
+from hndf_med.io.protection import file_id
+from hndf_med.io.records import RUN_RECORD, written_files
 from hndf_med.io.text import tidy
 
 _PER_ORGAN = "segmentations"  # TotalSegmentator's <case>/segmentations/<organ>.nii.gz
@@ -43,6 +44,15 @@ def find_cases(
     if not found:
         raise InputError("no input was given. Name a mask, a mesh, a folder or a manifest.")
     return _named_apart(list(found.values()))
+
+
+def without_results(cases: Sequence[Case], out: Path) -> list[Case]:
+    """A job never reads what it wrote in `out` as its cases."""
+    results = set(map(file_id, written_files(out))) - {None}
+    others = [case for case in cases if file_id(case.path) not in results]
+    if cases and not others:
+        raise InputError(f"{cases[0].path}: is one of the results in {out}. To read it, use another `out=`.")
+    return others
 
 
 def _cases_at(path: Path, organs: set[str], split: str, root: Path | None) -> list[Case]:

@@ -15,19 +15,46 @@ from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array
 
 _HEADER = "header"
+_PROBE_BYTES = 1 << 20  # more than a file system's block, whose unused end would take a smaller write
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a hidden file beside `path`, with the same suffixes, that takes its place if the block succeeds."""
+    """Yield a hidden file beside `path`, with the same suffixes, that takes its place if the block succeeds.
+
+    If the system refuses the write, as on a full disk, the error is an OSError that names `path`, whoever wrote.
+    """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".partial-{uuid.uuid4().hex[:12]}-{path.name[-40:].lower()}")  # ITK wants lower case
     try:
         yield temporary
         temporary.replace(path)
+    except InputError:
+        raise
+    except Exception as error:
+        if refusal := _system_error(error) or _refusal_to_grow(temporary):
+            raise OSError(refusal.errno, refusal.strerror, str(path)) from error
+        raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _system_error(error: BaseException | None) -> OSError | None:
+    """The system's own error, which torch hides behind one of its own."""
+    while error and not (isinstance(error, OSError) and error.errno):
+        error = error.__context__
+    return error if isinstance(error, OSError) else None
+
+
+def _refusal_to_grow(file: Path) -> OSError | None:
+    """Why a file cannot be added to. ITK and NumPy say that a write failed, but not that the disk is full."""
+    try:
+        with file.open("ab") as stream:
+            stream.write(bytes(_PROBE_BYTES))
+    except OSError as error:
+        return error
+    return None
 
 
 def require_file(path: Path) -> Path:

@@ -30,6 +30,7 @@ def write_project(folder: Path, meshes: Mapping[str, Path]) -> None:
         {
             "name": case,
             "shape_1": mesh.as_posix(),
+            "groomed_1": mesh.as_posix(),  # without it ShapeWorks draws no mean or mode surface
             "local_particles_1": particle_path(case, "local").as_posix(),
             "world_particles_1": particle_path(case, "world").as_posix(),
         }

@@ -1,25 +1,27 @@
-"""Records of the files that a batch wrote, so that a later run can tell what is done and what is the user's."""
+"""Records of the files that a run wrote, so that a later run can tell what is done and what is the user's."""
 
+import hashlib
 import json
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
-from itertools import count
+import os
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hndf_med.errors import InputError
+from hndf_med.io.cases import Case
 from hndf_med.io.files import atomic, content_hash
 
 FORMAT_VERSION = 1
 RUN_RECORD = "run.json"
 SUMMARY = "summary.csv"
+LONGEST_NAME = 240  # bytes; file systems allow 255, and a case's files need room for their suffixes
 
 
 @dataclass(frozen=True)
 class Record:
-    """What was made, and from what.
+    """What was made, and from what: by a whole run, in run.json, or for one case, in records/CASE.json.
+
+    The fields are the file's layout. Read them through the properties, which also know older files.
 
     Attributes:
         origin: Everything that the files depend on, as JSON values.
@@ -31,80 +33,106 @@ class Record:
     row: dict[str, Any] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def command(self) -> str:
+        """The job whose run this was."""
+        return str(self.origin.get("command", ""))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What the job gave as its settings."""
+        return dict(self.origin.get("settings", {}))
+
+    @property
+    def inputs(self) -> list[str]:
+        """The files within the folder that its runs have taken as inputs."""
+        return list(self.origin.get("inputs", ()))
+
+    @property
+    def name(self) -> str:
+        return str(self.origin["case"]["name"])
+
+    @property
+    def source(self) -> Path | None:
+        """Where the case's input lay. None for work that has no input."""
+        path = self.origin.get("case", {}).get("path")
+        return Path(path) if path else None
+
+    @property
+    def case(self) -> Case:
+        """The case's input, as it was given."""
+        return Case(**self.origin["case"] | {"path": self.source})
+
+    @property
+    def content(self) -> str | None:
+        """The hash of the case's input, if that could be read."""
+        return self.origin.get("content")
+
+    @property
+    def extras(self) -> list[str]:
+        """The optional outputs that were asked for."""
+        return list(self.origin.get("extras", ()))
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for copies of one organ; empty if the job gave none."""
+        return str(self.origin.get("fingerprint", ""))
+
+    @property
+    def arrival(self) -> int:
+        """Larger for cases that a later run brought to the folder."""
+        return int(self.origin.get("arrival", 0))
+
+    @property
+    def failed(self) -> bool:
+        return self.row.get("status") == "failed"
+
     def is_intact(self, folder: Path) -> bool:
-        return all((folder / name).is_file() and content_hash(folder / name) == h for name, h in self.files.items())
+        """Whether all the files are as they were written."""
+        return all(
+            (folder / name).is_file() and content_hash(folder / name) == digest for name, digest in self.files.items()
+        )
 
 
 def record_path(folder: Path, case: str) -> Path:
+    """A name that is too long for a file is shortened, so that its failure can be recorded."""
+    encoded = os.fsencode(case)
+    if len(encoded) > LONGEST_NAME + len(".json"):
+        case = f"{case[:40]}-{hashlib.sha256(encoded).hexdigest()[:16]}"
     return folder / "records" / f"{case}.json"
 
 
 def read_record(path: Path) -> Record | None:
-    """None when there is no such file, or it is not a record."""
+    """None when there is no such file, or it is not a record, as when it is another tool's run.json."""
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
         version = content.pop("hndf_med_format")
         if version <= FORMAT_VERSION:
             return Record(**content)
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError, AttributeError):
         return None
     raise InputError(f"{path}: written by a newer hndf-med (format {version}). Upgrade hndf-med.")
 
 
-def case_records(folder: Path) -> dict[str, Record]:
-    records = {path.stem: read_record(path) for path in sorted(folder.glob("records/[!.]*.json"))}
-    return {name: record for name, record in records.items() if record}
-
-
-@contextmanager
-def staging(folder: Path, name: str) -> Iterator[Path]:
-    """An empty hidden folder to write in. Its name is fixed, so that a rerun clears up after a killed run."""
-    path = folder / f".partial-{name}"
-    shutil.rmtree(path, ignore_errors=True)
-    path.mkdir(parents=True)
-    try:
-        yield path
-    finally:
-        shutil.rmtree(path, ignore_errors=True)
-
-
-def publish(staged: Path, folder: Path, path: Path, record: Record, *, overwrite: bool) -> None:
-    """Move the staged files into `folder`, in place of those of the record at `path`.
-
-    The record is written before the files arrive, so a kill at any moment leaves only files that a record vouches for.
-    """
-    files = {p.relative_to(staged).as_posix(): content_hash(p) for p in sorted(staged.rglob("*")) if p.is_file()}
-    old = read_record(path)
-    known = old.files if old else {}
-    for name, digest in files.items():
-        target = folder / name
-        if name not in known and target.exists() and not overwrite and content_hash(target) != digest:
-            raise InputError(f"{target}: exists and was not written by this job. Use another --out, or --overwrite.")
-    for name, digest in known.items():
-        _retire(folder / name, digest, wanted=files.get(name))
+def write_record(path: Path, record: Record) -> None:
     with atomic(path) as temporary:
-        content = {"hndf_med_format": FORMAT_VERSION, **asdict(replace(record, files=files))}
+        content = {"hndf_med_format": FORMAT_VERSION, **asdict(record)}
         temporary.write_text(json.dumps(content, indent=1), encoding="utf-8")
-    for name, digest in files.items():
-        target = folder / name
-        if not target.exists() or content_hash(target) != digest:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            (staged / name).replace(target)
 
 
-def withdraw(folder: Path, path: Path) -> None:
-    """Remove a record and its files."""
-    if record := read_record(path):
-        for name, digest in record.files.items():
-            _retire(folder / name, digest)
-        path.unlink()
+def read_run(folder: Path) -> Record | None:
+    """The record of the last run in a folder. None if no job has written there."""
+    return read_record(folder / RUN_RECORD)
 
 
-def _retire(path: Path, written: str, *, wanted: str | None = None) -> None:
-    """Clear a file out of the way. One that has changed since we wrote it is someone's work, and is kept as .bakN."""
-    if not path.is_file() or (found := content_hash(path)) == wanted:
-        return
-    if found == written:
-        path.unlink()
-    else:
-        path.rename(next(kept for n in count(1) if not (kept := path.with_name(f"{path.name}.bak{n}")).exists()))
+def case_records(folder: Path) -> dict[str, Record]:
+    records = map(read_record, sorted(folder.glob("records/[!.]*.json")))
+    return {record.name: record for record in records if record}
+
+
+def written_files(folder: Path) -> dict[Path, Record]:
+    """The files that hndf-med wrote in a folder, each with the record that lists it."""
+    if (run := read_run(folder)) is None:
+        return {}
+    records = (run, *case_records(folder).values())
+    return {folder / name: record for record in records for name in record.files}

@@ -1,39 +1,54 @@
-"""Do one piece of work for each case: in threads, shared among ranks, and only where the result is missing or stale."""
+"""Do one piece of work for each case: in threads, shared among ranks, and only where the result is missing or stale.
+
+Several runs of one job may work in a folder at once. They take turns to name their cases and to write the summary,
+and a case that two of them were given is done by whichever reaches it first.
+"""
 
 import errno
+import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from hndf_med import __version__
 from hndf_med.errors import InputError
 from hndf_med.io.cases import Case
-from hndf_med.io.records import (
-    RUN_RECORD,
-    SUMMARY,
-    Record,
-    case_records,
-    publish,
-    read_record,
-    record_path,
-    staging,
-    withdraw,
-)
+from hndf_med.io.copies import find_copies
+from hndf_med.io.discovery import without_results
+from hndf_med.io.locks import BusyError, Claim, case_lock, folder_lock, live_claims, workspace
+from hndf_med.io.protection import Given, InputInTheWayError
+from hndf_med.io.publishing import Destination
+from hndf_med.io.records import LONGEST_NAME, SUMMARY, Record, case_records, read_record, read_run, record_path
 from hndf_med.io.tables import write_table
+from hndf_med.jobs.naming import lasting_names
 from hndf_med.jobs.results import BatchResult, CaseResult
-from hndf_med.jobs.runs import as_json, check_folder, one_run
+from hndf_med.jobs.runs import as_json, check_folder, output_folder, publish_run, refuse_rivals, staging
 from hndf_med.progress import progress
-from hndf_med.ranks import gather, on_first_rank, rank, rank_count
+from hndf_med.ranks import on_every_rank, on_first_rank, rank, rank_count
 from hndf_med.threads import one_thread_each, parallel_map
 
 
 @dataclass(frozen=True)
-class Batch:
-    """A job's work for each case.
+class Task:
+    """Work whose name the job chooses, such as a sample to draw. `path` is a file that its result depends on."""
+
+    name: str
+    path: Path | None = None
+
+    def content_hash(self) -> str | None:
+        return Case(self.name, self.path).content_hash() if self.path else None
+
+
+Item = TypeVar("Item", Case, Task)
+
+
+@dataclass(frozen=True)
+class Batch(Generic[Item]):
+    """A job's work for each case, or for each task.
 
     Attributes:
         command: The job's name. A folder belongs to one job.
@@ -41,133 +56,217 @@ class Batch:
         work: Given a case and an empty folder, writes the case's files there, laid out as they are to lie in `out`.
             Called from several threads. An exception fails that case alone.
         settings: All that a case's result depends on, apart from its input; JSON values, paths and dataclasses.
-        columns: The summary's columns after case, status and message: keys of `CaseResult.values`.
+        columns: The summary's columns after `case`: keys of `CaseResult.values`. `status` and `message` come before
+            them, unless they are among them.
         case_settings: Further things that one case depends on.
         shared: The `settings` that all cases of a folder must agree on.
         extras: The optional outputs that `work` writes. A case that lacks one is redone.
-        finish: Writes the folder's own files into an empty folder, given the records of all its cases.
-        overwrite: Replace files that the job did not write, and drop cases that disagree on `shared`.
+        finish: Writes the folder's own files into an empty folder, given the records of all its cases. It is called
+            before the work as well as after it.
+        inputs: The files and folders that the job reads besides its cases. No input is ever replaced or removed.
+        is_whole_set: The folder holds these cases alone, and one with other cases or `shared` settings is refused.
+        overwrite: Replace files that the job did not write, and drop the cases that it would refuse the folder for.
     """
 
     command: str
     out: Path
-    work: Callable[[Case, Path], CaseResult]
+    work: Callable[[Item, Path], CaseResult]
     settings: Mapping[str, Any]
     columns: Sequence[str] = ()
-    case_settings: Callable[[Case], Any] = lambda case: None
+    case_settings: Callable[[Item], Any] = lambda case: None
     shared: Sequence[str] = ()
     extras: Sequence[str] = ()
     finish: Callable[[Path, Mapping[str, Record]], None] = lambda staged, records: None
+    inputs: Sequence[Given] = ()
+    is_whole_set: bool = False
     overwrite: bool = False
 
 
-def run_batch(batch: Batch, cases: Sequence[Case]) -> BatchResult:
-    """Bring `batch.out` up to date for `cases`. Its summary also keeps the cases of earlier runs."""
-    cases = on_first_rank(partial(_open_folder, batch, cases))
-    mine = cases[rank() :: rank_count()]
-    try:
-        with one_thread_each():
-            results = list(progress(parallel_map(partial(_update, batch), mine), batch.command, len(mine)))
-    except KeyboardInterrupt:
-        if rank() == 0:
-            _write_summary(batch)
-        raise
-    by_name = {result.case: result for result in chain.from_iterable(gather(results))}
-    on_first_rank(partial(_write_summary, batch))
-    return BatchResult(batch.out, tuple(by_name[case.name] for case in cases))
+@dataclass(frozen=True)
+class _Run:
+    """What the first rank settles for all: where files go and are staged, and this run's place among the folder's."""
+
+    destination: Destination
+    scratch: Path
+    arrival: int
 
 
-def _update(batch: Batch, case: Case) -> CaseResult:
+def run_batch(batch: Batch[Item], cases: Sequence[Item]) -> BatchResult:
+    """Bring `batch.out` up to date for `cases`. Its summary also keeps the cases of other runs."""
+    with ExitStack() as stack:
+        run, cases = on_first_rank(partial(_begin, batch, cases, stack))
+        try:
+            shares = on_every_rank(partial(_update_all, batch, run, cases[rank() :: rank_count()]))
+        except (KeyboardInterrupt, InputError, OSError):
+            if rank() == 0:
+                with suppress(InputError, OSError):  # the first cause is the one to tell
+                    _end(batch, run)
+            raise
+        copies = on_first_rank(partial(_end, batch, run))
+
+    results = {result.case: result for result in chain.from_iterable(shares)}
+    return BatchResult(batch.out, tuple(_marked(results[case.name], copies) for case in cases))
+
+
+def _begin(batch: Batch[Any], cases: Sequence[Any], stack: ExitStack) -> tuple[_Run, Sequence[Any]]:
+    """Check that the folder is ours to write in, name the cases, and claim both until `stack` closes."""
+    out = batch.out
+    settings = as_json(batch.settings)
+    claim = Claim(batch.command, {key: settings[key] for key in batch.shared})
+    are_inputs = all(isinstance(case, Case) for case in cases)
+
+    stack.enter_context(output_folder(out))
+    with folder_lock(out):
+        claims = live_claims(out)
+        refuse_rivals(out, claim, claims)
+
+        if are_inputs:
+            cases = without_results(cases, out)
+        inputs = [*batch.inputs, *(cases if are_inputs else (task.path for task in cases))]
+        destination = check_folder(batch.command, out, inputs=inputs, overwrite=batch.overwrite)
+
+        records = case_records(out)
+        kept = {name: record for name, record in records.items() if not _differences(batch, record)}
+        if are_inputs:
+            cases = lasting_names(cases, _holding_names(batch, records, cases), claims)
+        names = {case.name for case in cases}
+        if batch.is_whole_set:
+            kept = {name: record for name, record in kept.items() if name in names}
+        if not batch.overwrite:
+            _refuse_losses(batch, records, names, destination)
+
+        claim = replace(claim, sources=as_json({case.name: case.path for case in cases}))
+        arrival = 1 + max((record.arrival for record in kept.values()), default=0)
+        run = _Run(destination, stack.enter_context(workspace(out, claim)), arrival)
+
+        # Before any work, so that a file in the way stops the run now, and an interrupted run leaves no mixed folder.
+        _write_summary(batch, run, kept)
+        for name in records.keys() - kept.keys():
+            destination.withdraw(record_path(out, name))
+    return run, cases
+
+
+def _differences(batch: Batch[Any], record: Record) -> list[str]:
+    """The shared settings on which a record disagrees with the batch."""
+    return [key for key in batch.shared if record.settings.get(key) != as_json(batch.settings[key])]
+
+
+def _holding_names(batch: Batch[Case], records: Mapping[str, Record], cases: Sequence[Case]) -> dict[str, Record]:
+    """The records whose names are not free. One that is about to be dropped holds its name for its own file alone."""
+    given = set(as_json([case.path for case in cases]))
+    return {
+        name: record
+        for name, record in records.items()
+        if not (batch.overwrite and _differences(batch, record)) or str(record.source) in given
+    }
+
+
+def _refuse_losses(batch: Batch[Any], records: Mapping[str, Record], names: set[str], destination: Destination) -> None:
+    """Refuse a folder whose results this run would drop."""
+    out = batch.out
+    for name, record in records.items():
+        differences = _differences(batch, record)
+        if differences and record.files and name not in names and not batch.is_whole_set:
+            raise InputError(
+                f"{out}: holds {name}, made with another --{differences[0]}. "
+                "Use another --out, include that case, or drop it with --overwrite."
+            )
+
+    run = read_run(out)
+    if batch.is_whole_set and run:
+        results = [file for record in (run, *records.values()) for file in record.files if Path(file).parent.name]
+        extra = sorted({Path(file).name.partition(".")[0] for file in results} - names)
+        differences = _differences(batch, run) if results else []
+        if differences or extra:
+            for file in results:
+                destination.inputs.refuse(out / file)
+            held = f"results made with another {differences[0].replace('_', '-')}" if differences else extra[0]
+            raise InputError(f"{out}: holds {held}, which this run would drop. Use another --out, or --overwrite.")
+
+
+def _update_all(batch: Batch[Item], run: _Run, cases: Sequence[Item]) -> list[CaseResult]:
+    """Cases that another run is working on are left until last, when they are usually found done."""
+
+    def update_if_free(case: Item) -> CaseResult | None:
+        with suppress(BusyError), case_lock(batch.out, case.name, wait=False):
+            return _update(batch, run, case)
+        return None
+
+    def update_when_free(case: Item) -> CaseResult:
+        with case_lock(batch.out, case.name, wait=True):
+            return _update(batch, run, case)
+
+    with one_thread_each():
+        results = list(progress(parallel_map(update_if_free, cases), batch.command, len(cases)))
+        return [result or update_when_free(case) for case, result in zip(cases, results, strict=True)]
+
+
+def _update(batch: Batch[Item], run: _Run, case: Item) -> CaseResult:
     path = record_path(batch.out, case.name)
-    origin = as_json({"case": case, "settings": batch.settings, "version": __version__, "extras": batch.extras})
+    origin = as_json({"case": case, "settings": batch.settings, "version": __version__})
     try:
+        if len(os.fsencode(case.name)) > LONGEST_NAME:
+            raise InputError(f"{case.path}: the name is too long. Shorten it to {LONGEST_NAME} plain characters.")
         origin |= as_json({"content": case.content_hash(), "case_settings": batch.case_settings(case)})
         old = read_record(path)
-        if old and _is_current(old, origin) and old.is_intact(batch.out):
-            return CaseResult(**old.row)
-        with staging(batch.out, f"case-{case.name}") as staged:
+        if old and _is_current(old, origin, batch):
+            return CaseResult(**old.row, fingerprint=old.fingerprint)
+
+        arrival = old.arrival if old and old.content == origin["content"] else run.arrival
+        with staging(run.scratch) as staged:
             result = batch.work(case, staged)
-            publish(staged, batch.out, path, Record(origin, as_json(result)), overwrite=batch.overwrite)
+            origin |= {"extras": list(batch.extras), "fingerprint": result.fingerprint, "arrival": arrival}
+            run.destination.publish(staged, path, Record(origin, _row(result)))
         return result
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise  # every later case would fail too
-        cause = str(error) if isinstance(error, InputError) else f"{case.path}: {type(error).__name__}: {error}"
-        result = CaseResult(case.name, "failed", " ".join(cause.split()))
-    with staging(batch.out, f"case-{case.name}") as nothing:
-        publish(nothing, batch.out, path, Record(origin, as_json(result)), overwrite=False)
+        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if is_full or isinstance(error, InputInTheWayError):
+            raise  # later cases would fail too
+        cause = error if isinstance(error, InputError) else f"{case.path or case.name}: {type(error).__name__}: {error}"
+        result = CaseResult(case.name, "failed", " ".join(str(cause).split()))
+
+    with staging(run.scratch) as nothing:
+        run.destination.publish(nothing, path, Record(origin, _row(result)))
     return result
 
 
-def _is_current(old: Record, origin: dict[str, Any]) -> bool:
+def _is_current(old: Record, origin: Mapping[str, Any], batch: Batch[Any]) -> bool:
     """Failures are always tried again, because their cause may lie outside the input."""
-    same = all(old.origin.get(key) == value for key, value in origin.items() if key != "extras")
-    return same and old.row["status"] != "failed" and set(origin["extras"]) <= set(old.origin["extras"])
+    same = all(old.origin.get(key) == value for key, value in origin.items())
+    return same and not old.failed and set(batch.extras) <= set(old.extras) and old.is_intact(batch.out)
 
 
-def _open_folder(batch: Batch, cases: Sequence[Case]) -> list[Case]:
-    """Check that the folder is ours to write in, and name the cases so that none displaces an earlier one."""
-    out = batch.out
-    check_folder(batch.command, out, overwrite=batch.overwrite)
-    records = case_records(out)
-    cases = _named_apart(cases, records)
-    settings, names = as_json(batch.settings), {case.name for case in cases}
-
-    def differences(record: Record) -> list[str]:
-        return [key for key in batch.shared if record.origin["settings"].get(key) != settings[key]]
-
-    outdated = {name: record for name, record in records.items() if differences(record)}
-    for name, record in outdated.items():
-        if record.files and name not in names and not batch.overwrite:
-            raise InputError(
-                f"{out}: holds {name}, made with another --{differences(record)[0]}. "
-                "Use another --out, include that case, or drop it with --overwrite."
-            )
-    for name in outdated:  # before any work, so that an interrupted run cannot leave a mixed folder
-        withdraw(out, record_path(out, name))
-    run = read_record(out / RUN_RECORD)
-    if not run and batch.overwrite:
-        (out / SUMMARY).unlink(missing_ok=True)
-    if not run or differences(run):
-        with one_run(batch.command, out, batch.settings, overwrite=batch.overwrite):
-            pass  # claims the folder, with no files yet
-    return cases
+def _row(result: CaseResult) -> dict[str, Any]:
+    return {key: value for key, value in as_json(result).items() if key != "fingerprint"}
 
 
-def _named_apart(cases: Sequence[Case], records: Mapping[str, Record]) -> list[Case]:
-    """A name that an earlier run gave to another file gets a number. A file that has only moved keeps its name."""
-    earlier = {name.casefold(): record for name, record in records.items() if record.files}
-    taken = {case.name.casefold() for case in cases}
-
-    def is_free(name: str, case: Case) -> bool:
-        if name != case.name and name.casefold() in taken:
-            return False
-        record = earlier.get(name.casefold())
-        if record is None or record.origin["case"]["path"] == as_json(case.path):
-            return True
-        with suppress(InputError, OSError):  # it will fail in its turn
-            return bool(record.origin["content"] == case.content_hash())
-        return False
-
-    named = []
-    for case in cases:
-        name = next(n for n in chain([case.name], (f"{case.name}_{i}" for i in count(2))) if is_free(n, case))
-        taken.add(name.casefold())
-        named.append(replace(case, name=name))
-    return named
+def _end(batch: Batch[Any], run: _Run) -> dict[str, str]:
+    """Write the summary of all that is finished by now, and give the copies among it."""
+    with folder_lock(batch.out):
+        records = case_records(batch.out)
+        _write_summary(batch, run, records)
+    return find_copies(records)
 
 
-def _write_summary(batch: Batch) -> None:
-    records = case_records(batch.out)
-    rows = [
-        {
-            **{key: record.row[key] for key in ("case", "status", "message")},
-            **{key: record.row["values"].get(key, "") for key in batch.columns},
-            "source": record.origin["case"]["path"],
-        }
-        for record in records.values()
-    ]
-    with one_run(batch.command, batch.out, batch.settings, overwrite=batch.overwrite) as staged:
+def _write_summary(batch: Batch[Any], run: _Run, records: Mapping[str, Record]) -> None:
+    columns = ["case", *(name for name in ("status", "message") if name not in batch.columns), *batch.columns]
+    copies = find_copies(records)
+    rows = []
+    for record in records.values():
+        result = _marked(CaseResult(**record.row), copies)
+        cells = {"case": result.case, "status": result.status, "message": result.message, **result.values}
+        source = {"source": str(record.source)} if record.source else {}
+        rows.append({column: cells.get(column, "") for column in columns} | source)
+
+    with staging(run.scratch) as staged:
         if rows:
             write_table(staged / SUMMARY, rows)
         batch.finish(staged, records)
+        publish_run(staged, run.destination, batch.command, batch.settings)
+
+
+def _marked(result: CaseResult, copies: Mapping[str, str]) -> CaseResult:
+    """Being a copy depends on the folder's other cases, so that warning is never part of a case's own record."""
+    if result.case not in copies:
+        return result
+    return result.warned(f"a copy of {copies[result.case]}, with the same content")

@@ -1,7 +1,7 @@
 """What a job that works case by case returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,15 +10,28 @@ from hndf_med.jobs.options import as_flags
 
 @dataclass(frozen=True)
 class CaseResult:
-    """One line of summary.csv. `values` holds its further columns, such as `dice`."""
+    """One line of summary.csv.
+
+    Attributes:
+        case: The case's name.
+        status: With a warning there are results, which deserve a look. A case that failed has none.
+        message: Why it failed, or its warnings, joined by "; ".
+        values: The further columns, such as `dice`.
+        fingerprint: Equal for copies of one organ. A batch warns of each copy after the first.
+    """
 
     case: str
     status: Literal["ok", "warning", "failed"]
     message: str = ""
     values: Mapping[str, float | str] = field(default_factory=dict)
+    fingerprint: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "message", as_flags(self.message))
+
+    def warned(self, warning: str) -> "CaseResult":
+        """The same result, with one more warning."""
+        return replace(self, status="warning", message="; ".join(filter(None, (self.message, warning))))
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,17 @@ def template(
 
     from hndf_med.io.files import atomic
     from hndf_med.io.meshes import write_mesh
-    from hndf_med.model.weights import load_organ_model
+    from hndf_med.jobs.runs import check_file
+    from hndf_med.model.weights import load_organ_model, weight_files
 
-    out, surface = Path(out), load_organ_model(model).with_vertices(vertices).template_mm
+    out = Path(out)
+    check_file(out, inputs=weight_files(model))
+
+    surface = load_organ_model(model).with_vertices(vertices).template_mm
     with TemporaryDirectory() as folder:
         write_mesh(Path(folder, out.name), surface, space=space)
         content = Path(folder, out.name).read_bytes()
+
     if out.exists() and not overwrite and out.read_bytes() != content:
         raise InputError(f"{out}: exists, and is not this template. Use another --out, or --overwrite.")
     with atomic(out) as temporary:

@@ -1,9 +1,10 @@
 """Read back the folder that `register` wrote."""
 
 import zlib
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.cases import Case
+from hndf_med.io.copies import find_copies
 from hndf_med.io.files import read_arrays, write_arrays
 from hndf_med.io.meshes import MESH_SUFFIXES, read_mesh
-from hndf_med.io.records import SUMMARY, Record, read_record, record_path
+from hndf_med.io.records import SUMMARY, Record, case_records, read_record, read_run, record_path
 from hndf_med.io.tables import read_table
 from hndf_med.registration.exclusions import LeftOut
 from hndf_med.shapes.reading import Reading
@@ -23,7 +25,7 @@ from hndf_med.shapes.shape import Shape
 if TYPE_CHECKING:
     from hndf_med.model.organ import OrganModel
     from hndf_med.model.warp import Warp
-    from hndf_med.registration.register import Registration
+    from hndf_med.registration.register import Fit
 
 MODEL_COPY = "model.pt"
 _KIND, _VERSION = "fit", 1
@@ -38,16 +40,39 @@ def fit_path(folder: Path, case: str) -> Path:
     return folder / "fits" / f"{case}.npz"
 
 
-def write_fit(folder: Path, shape: Shape, fit: "Registration") -> None:
+def write_fit(folder: Path, shape: Shape, fit: "Fit") -> None:
     """Keep what a mesh file cannot always hold, and enough of the input that it need not be read again."""
-    arrays = {"vertices": fit.surface.vertices.astype("f4"), "distance_mm": fit.distance_mm.astype("f4")}
-    arrays |= {"seen": fit.seen, **{_WARP + name: array for name, array in fit.warp.arrays().items()}}
+    arrays = {
+        "vertices": fit.surface.vertices.astype(np.float32),
+        "distance_mm": fit.distance_mm.astype(np.float32),
+        "seen": fit.seen,
+        **{_WARP + name: array for name, array in fit.warp.arrays().items()},
+    }
     if shape.mask is not None and shape.grid is not None:
-        bits = zlib.compress(np.packbits(shape.mask.voxels, axis=None).tobytes(), level=1)
-        arrays["mask"] = np.frombuffer(bits, np.uint8)
-        for name, grid in (("mask", shape.mask.grid), ("grid", shape.grid)):
-            arrays |= {f"{name}.shape": np.array(grid.shape), f"{name}.affine": grid.affine}
+        arrays |= _mask_arrays("mask", shape.mask) | _grid_arrays("grid", shape.grid)
+    else:
+        arrays["input.vertices"] = shape.surface.vertices.astype(np.float32)
+        arrays["input.faces"] = shape.surface.faces.astype(np.int32)
+    if shape.dropped is not None:
+        arrays |= _mask_arrays("dropped", shape.dropped)
     write_arrays(fit_path(folder, shape.name), _KIND, _VERSION, arrays, {})
+
+
+def _grid_arrays(name: str, grid: Grid) -> dict[str, Array]:
+    return {f"{name}.shape": np.array(grid.shape), f"{name}.affine": grid.affine}
+
+
+def _mask_arrays(name: str, mask: Volume) -> dict[str, Array]:
+    bits = zlib.compress(np.packbits(mask.voxels, axis=None).tobytes(), level=1)
+    return {name: np.frombuffer(bits, np.uint8), **_grid_arrays(name, mask.grid)}
+
+
+def _mask_from(name: str, arrays: Mapping[str, Array]) -> Volume | None:
+    if name not in arrays:
+        return None
+    shape = arrays[f"{name}.shape"]
+    bits = np.frombuffer(zlib.decompress(arrays[name].tobytes()), np.uint8)
+    return Volume(np.unpackbits(bits, count=shape.prod()).reshape(shape).view(bool), arrays[f"{name}.affine"])
 
 
 class RegisteredFolder:
@@ -86,6 +111,22 @@ class RegisteredFolder:
         registered = set(self.cases)
         return tuple(LeftOut(row["case"], reason(row)) for row in self.summary if row["case"] not in registered)
 
+    @cached_property
+    def copies(self) -> dict[str, str]:
+        """For each case with a mesh whose input repeats that of another such case, that other case."""
+        registered = set(self.cases)
+        return find_copies({name: record for name, record in case_records(self.path).items() if name in registered})
+
+    @property
+    def organ(self) -> str | None:
+        """The model's organ, without loading the model. None if run.json is missing."""
+        return self._settings.get("reading", {}).get("organ")
+
+    @property
+    def model_hash(self) -> str:
+        """Without loading the model. Empty if run.json is missing."""
+        return str(self._settings.get("model", ""))
+
     @property
     def model(self) -> "OrganModel":
         return self.organ_model
@@ -117,11 +158,18 @@ class RegisteredFolder:
 
     def mask(self, case: str) -> Volume | None:
         """The cleaned organ, cropped. None when the input was a mesh."""
+        return _mask_from("mask", self._fit(case))
+
+    def dropped(self, case: str) -> Volume | None:
+        """The organ's voxels that cleaning left out, cropped. None when the fit holds none."""
+        return _mask_from("dropped", self._fit(case))
+
+    def input_surface(self, case: str) -> Surface | None:
+        """The cleaned input, if that was a mesh and the fit holds it."""
         arrays = self._fit(case)
-        if "mask" not in arrays:
+        if "input.faces" not in arrays:
             return None
-        bits, shape = np.frombuffer(zlib.decompress(arrays["mask"].tobytes()), np.uint8), arrays["mask.shape"]
-        return Volume(np.unpackbits(bits, count=shape.prod()).reshape(shape).view(bool), arrays["mask.affine"])
+        return Surface(arrays["input.vertices"].astype(float), arrays["input.faces"].astype(int))
 
     def grid(self, case: str) -> Grid | None:
         """The input file's whole grid. None when the input was a mesh."""
@@ -136,14 +184,14 @@ class RegisteredFolder:
 
     def reading(self, case: str) -> Reading:
         """How the case's input was read."""
-        options = self._record(case).origin["settings"]["reading"]
+        options = self._record(case).settings["reading"]
         return Reading(**options | {"labels": tuple(options["labels"])})
 
     def source(self, case: str) -> Case:
         """The case's input, which must still be what was registered."""
-        origin = self._record(case).origin
-        source = Case(**origin["case"] | {"path": Path(origin["case"]["path"])})
-        if not source.path.exists() or source.content_hash() != origin["content"]:
+        record = self._record(case)
+        source = record.case
+        if not source.path.exists() or source.content_hash() != record.content:
             raise InputError(f"{source.path}: has moved or changed since {case} was registered. Register it again.")
         return source
 
@@ -158,6 +206,11 @@ class RegisteredFolder:
         if record is None:
             raise InputError(f"{record_path(self.path, case)}: is damaged. Run hndf-med register again.")
         return record
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        run = read_run(self.path)
+        return run.settings if run else {}
 
     @cached_property
     def _meshes(self) -> dict[str, Path]:
