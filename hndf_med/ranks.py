@@ -46,10 +46,11 @@ def started_by_torchrun() -> bool:
         return False
     if os.getsid(0) != os.getpid():  # torchrun gives each rank a session of its own
         return False
+
     parent = Path(f"/proc/{os.getppid()}/cmdline")  # any program can start a session, so ask where the system tells
-    return not parent.exists() or any(
-        Path(word).name in _LAUNCHERS for word in os.fsdecode(parent.read_bytes()).split("\0")
-    )
+    if not parent.exists():
+        return True
+    return any(Path(word).name in _LAUNCHERS for word in os.fsdecode(parent.read_bytes()).split("\0"))
 
 
 def ranks_agree_on(value: object) -> bool:

@@ -132,7 +132,7 @@ def test_a_file_of_the_users_in_the_way_fails_its_case_unless_overwritten(shout)
 def test_someone_elses_folder_is_refused_before_any_work(shout):
     shout.out.mkdir()
     (shout.out / "summary.csv").write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite"):
         shout()
     assert shout.done == [] and (shout.out / "summary.csv").read_text() == "mine"
     shout(overwrite=True)

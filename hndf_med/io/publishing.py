@@ -46,9 +46,8 @@ class Destination:
                 self._retire(self.folder / name, digest)
 
         # An input that happens to equal a result stays the user's.
-        files = {
-            name: digest for name, digest in made.items() if name in known or self.folder / name not in self.inputs
-        }
+        borrowed = {name for name in made.keys() - known.keys() if self.folder / name in self.inputs}
+        files = {name: digest for name, digest in made.items() if name not in borrowed}
         write_record(path, replace(record, files=files))
 
         for name in changed:

@@ -135,4 +135,10 @@ def written_files(folder: Path) -> dict[Path, Record]:
     if (run := read_run(folder)) is None:
         return {}
     records = (run, *case_records(folder).values())
-    return {folder / name: record for record in records for name in record.files}
+    root = folder.resolve()
+    return {
+        folder / name: record
+        for record in records
+        for name in record.files
+        if root / name != record.source  # early versions could write over an input, which may have been restored since
+    }

@@ -132,8 +132,8 @@ def _begin(batch: Batch[Any], cases: Sequence[Any], stack: ExitStack) -> tuple[_
         names = {case.name for case in cases}
         if batch.is_whole_set:
             kept = {name: record for name, record in kept.items() if name in names}
-        if not batch.overwrite:
-            _refuse_losses(batch, records, names, destination)
+        dropped = {name: record for name, record in records.items() if name not in kept}
+        _refuse_losses(batch, dropped, names, destination)
 
         claim = replace(claim, sources=as_json({case.name: case.path for case in cases}))
         arrival = 1 + max((record.arrival for record in kept.values()), default=0)
@@ -141,7 +141,7 @@ def _begin(batch: Batch[Any], cases: Sequence[Any], stack: ExitStack) -> tuple[_
 
         # Before any work, so that a file in the way stops the run now, and an interrupted run leaves no mixed folder.
         _write_summary(batch, run, kept)
-        for name in records.keys() - kept.keys():
+        for name in dropped:
             destination.withdraw(record_path(out, name))
     return run, cases
 
@@ -161,27 +161,32 @@ def _holding_names(batch: Batch[Case], records: Mapping[str, Record], cases: Seq
     }
 
 
-def _refuse_losses(batch: Batch[Any], records: Mapping[str, Record], names: set[str], destination: Destination) -> None:
-    """Refuse a folder whose results this run would drop."""
+def _refuse_losses(batch: Batch[Any], dropped: Mapping[str, Record], names: set[str], destination: Destination) -> None:
+    """Refuse to drop results that are inputs now; or, without `overwrite`, results that this run does not remake."""
     out = batch.out
-    for name, record in records.items():
-        differences = _differences(batch, record)
-        if differences and record.files and name not in names and not batch.is_whole_set:
+    losses = {name: record for name, record in dropped.items() if record.files}
+    if batch.is_whole_set and (run := read_run(out)):
+        for file, digest in run.files.items():  # an older set has no records, and run.json lists its meshes
+            name = Path(file).stem
+            if file.startswith("meshes/") and (name not in names or _differences(batch, run)):
+                losses[name] = replace(run, files={file: digest})
+
+    for record in losses.values():
+        for file in record.files:
+            destination.inputs.refuse(out / file)
+    if batch.overwrite:
+        return
+
+    for name, record in losses.items():
+        option = next(iter(_differences(batch, record)), "").replace("_", "-")
+        if batch.is_whole_set:
+            held = f"results made with another {option}" if option else f"{name}, which this run would not make"
+            raise InputError(f"{out}: holds {held}. Use another --out, or --overwrite.")
+        if name not in names:
             raise InputError(
-                f"{out}: holds {name}, made with another --{differences[0]}. "
+                f"{out}: holds {name}, made with another --{option}. "
                 "Use another --out, include that case, or drop it with --overwrite."
             )
-
-    run = read_run(out)
-    if batch.is_whole_set and run:
-        results = [file for record in (run, *records.values()) for file in record.files if Path(file).parent.name]
-        extra = sorted({Path(file).name.partition(".")[0] for file in results} - names)
-        differences = _differences(batch, run) if results else []
-        if differences or extra:
-            for file in results:
-                destination.inputs.refuse(out / file)
-            held = f"results made with another {differences[0].replace('_', '-')}" if differences else extra[0]
-            raise InputError(f"{out}: holds {held}, which this run would drop. Use another --out, or --overwrite.")
 
 
 def _update_all(batch: Batch[Item], run: _Run, cases: Sequence[Item]) -> list[CaseResult]:

@@ -102,6 +102,10 @@ def staging(scratch: Path) -> Iterator[Path]:
     path.mkdir()
     try:
         yield path
+    except OSError as error:  # the user knows a file by the place that it was meant for
+        if isinstance(error.filename, str):
+            error.filename = error.filename.replace(str(path), str(scratch.parent), 1)
+        raise
     finally:
         shutil.rmtree(path, ignore_errors=True)
 
