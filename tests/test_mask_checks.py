@@ -86,7 +86,7 @@ def test_flip_mends_a_mirrored_header(tmp_path, axis, flip):
         (0 * organ(), (), "empty"),
         (organ(), [4], "label 4 is not there; it holds 1"),
         (organ(), ["liver"], "no segment is named 'liver'"),
-        (organ() + ball((17, 16, 13), 3), (), "holds labels 1, 2. Choose with --label"),
+        (organ() + ball((17, 16, 13), 3), (), "holds labels 1, 2. Choose with `label=`"),
         (RNG.integers(-1000, 1000, (20, 20, 20), dtype=np.int16), ["all"], "not labels"),
         (RNG.integers(0, 100, (20, 20, 20), dtype=np.uint8), ["all"], "grey levels"),
         (SOFT, (), "probability map"),

@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hndf_med.errors import InputError
 from hndf_med.io.files import content_hash, require_file
-from hndf_med.io.images import Image, Segment
+from hndf_med.io.images import Segment
 from hndf_med.io.itk import detached_data_file
-from hndf_med.io.labels import ALL, Label, Organ, name_key, read_organ, stacked
+from hndf_med.io.labels import Label, Organ, name_key, read_organ
 from hndf_med.io.masks import MASK_SUFFIXES, open_image
 from hndf_med.io.meshes import MESH_SUFFIXES
 from hndf_med.io.nifti import PAIR_DATA_SUFFIXES, PAIR_HEADER_SUFFIXES, pair_data_file, pair_header_file
+from hndf_med.io.organ_folders import read_organ_folder
 
 PREPARED_SUFFIX = ".sdf.npz"
 
@@ -70,7 +70,8 @@ class Case:
         """The organ's voxels, for a case that is a mask."""
         labels = labels or self.labels
         if self.path.is_dir():
-            return read_organ(_open_organs(self.path, labels or ([organ] if organ else [])), labels=[ALL])
+            return read_organ_folder(self.path, organ_files(self.path), labels=labels, organ=organ)
+
         image = open_image(self.path)
         segments = image.segments or tuple(Segment(name, value) for value, name in self.label_names)
         return read_organ(replace(image, segments=segments), labels=labels, organ=organ)
@@ -97,13 +98,3 @@ def organ_files(folder: Path) -> dict[str, Path]:
     return {
         name_key(case_name(file)): file for file in visible_items(folder) if file.name.lower().endswith(MASK_SUFFIXES)
     }
-
-
-def _open_organs(folder: Path, labels: Sequence[Label]) -> Image:
-    files = organ_files(folder)
-    names = list(files) if not labels or ALL in map(name_key, labels) else list(dict.fromkeys(map(name_key, labels)))
-    if not names or not files.keys() >= set(names) or (not labels and len(files) > 1):
-        listed = ", ".join(case_name(file) for file in files.values())
-        raise InputError(f"{folder}: holds a mask for each of {listed}. Choose among those names with --label.")
-    images = [(name, open_image(files[name])) for name in names]
-    return images[0][1] if len(images) == 1 else stacked(folder, images)

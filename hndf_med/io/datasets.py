@@ -107,7 +107,7 @@ def _read_obj(path: Path) -> Dataset:
 
 
 def _read_gifti(path: Path) -> Dataset:
-    """GIFTI is RAS by its standard. FreeSurfer's surfaces also carry the way to the scanner's coordinates."""
+    """Every space that GIFTI can name is RAS. FreeSurfer's surfaces also carry the way to the scanner's."""
     import nibabel as nib
     import pyvista
 
@@ -123,7 +123,8 @@ def _read_gifti(path: Path) -> Dataset:
         vertices = nib.affines.apply_affine(system.xform, vertices)
 
     dataset = pyvista.PolyData.from_regular_faces(np.array(vertices, float), np.array(triangles[0].data, np.int64))
-    dataset.field_data[SPACE] = ["RAS"]
+    if system and (system.dataspace or system.xformspace):  # 0 is unknown
+        dataset.field_data[SPACE] = ["RAS"]
     return dataset
 
 
