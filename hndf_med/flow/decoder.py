@@ -110,7 +110,8 @@ class FacingDecoder(TriplaneDecoder):
         super().__init__(stage, layout, channels=6)
         self.normals = nn.Buffer(torch.zeros(3, *(NORMALS_RESOLUTION,) * 3))
         self.spreading = nn.Buffer(torch.eye(LANES)[[0, 1, 2, 4, 5, 6]], persistent=False)
-        self._facing: Tensor | None = None
+        self._facing: Tensor | None = None  # the normals as the CPU's kernels read them, made on first use
+        self.register_load_state_dict_post_hook(_forget_facing)  # type: ignore[no-untyped-call]
 
     def velocity(self, features: Tensor, points: Tensor) -> Tensor:
         normals = in_box(self.normals, points / points.new_tensor(self.layout.half_box))
@@ -128,6 +129,10 @@ class FacingDecoder(TriplaneDecoder):
     def _lanes(self, channels: Tensor) -> Tensor:
         """Six channels first become eight lanes last: x, y, z, 0 and x, y, z, 0."""
         return (channels.flatten(1).T @ self.spreading).unflatten(0, channels.shape[1:])
+
+
+def _forget_facing(decoder: FacingDecoder, _: object) -> None:
+    decoder._facing = None
 
 
 def gated(hidden: Tensor, bias: Tensor) -> Tensor:

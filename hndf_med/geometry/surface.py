@@ -51,7 +51,7 @@ class Surface:
 
     @property
     def volume(self) -> float:
-        return self.signed_volume
+        return abs(self.signed_volume)
 
     @property
     def is_inside_out(self) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hndf_med.geometry.spaces import Affine, Array, Points, apply_affine
 
@@ -39,3 +40,6 @@ class Volume:
     @property
     def grid(self) -> Grid:
         return Grid(self.voxels.shape[:3], self.affine)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.voxels, dtype=dtype, copy=copy)

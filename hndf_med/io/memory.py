@@ -1,6 +1,6 @@
 """Masks and meshes that other libraries hold in memory, opened as their files would be.
 
-A library is imported here only once one of its objects has come, so the caller has paid for the import already.
+MONAI, PyVista and SimpleITK are imported only for an object of their own, whose maker has imported them already.
 """
 
 from collections.abc import Iterator
@@ -8,12 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from nibabel.spatialimages import SpatialImage
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import LPS_TO_RAS, Affine, Array
+from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid
 from hndf_med.geometry.voxels import bounding_box
 from hndf_med.io.images import NO_ORIENTATION, Image, check_size
+from hndf_med.io.itk import image_from_itk
+from hndf_med.io.meshes import Mesh
+from hndf_med.io.nifti import image_from_nibabel
 
 if TYPE_CHECKING:
     from monai.data import MetaTensor
@@ -25,8 +30,8 @@ UNNAMED_MESH = Path("mesh")
 _ROUNDING = 0.1  # resampling leaves labels this close to whole numbers, and a network's scores are farther
 
 _NO_AFFINE = (
-    "the tensor's affine is the identity, a placeholder that gives no size or orientation: "
-    "make it with MetaTensor(mask, affine=scan.affine)"
+    "the tensor's affine began as the identity, a placeholder that gives no size or orientation: "
+    "make it with MetaTensor(mask, affine=scan.affine), and give a PersistentDataset track_meta=True"
 )
 _EMPTY_FIRST_CHANNEL = (
     "channel 0 is empty, so it may be a cleared background or an absent organ, and it was taken as label 1: "
@@ -37,6 +42,29 @@ _EMPTY_FIRST_CHANNEL = (
 def comes_from(source: object, library: str) -> bool:
     """Whether `source` is an instance of one of a library's classes, without importing the library."""
     return any(kind.__module__.partition(".")[0] == library for kind in type(source).__mro__)
+
+
+def open_foreign_image(source: Any) -> Image | None:
+    """A nibabel or a SimpleITK image, if `source` is one."""
+    if isinstance(source, SpatialImage):
+        return image_from_nibabel(source, Path(source.get_filename() or UNNAMED_MASK))
+    if comes_from(source, "SimpleITK") and hasattr(source, "GetSpacing"):
+        return image_from_itk(source, UNNAMED_MASK)
+    return None
+
+
+def open_surface(surface: Surface, space: str | None) -> Mesh:
+    """A Surface that the user may have put together. It is in LPS, unless `space` says otherwise."""
+    vertices, faces = np.asarray(surface.vertices, np.float64), np.asarray(surface.faces, np.int64)
+    if vertices.shape[1:] != (3,) or faces.shape[1:] != (3,) or not len(faces):
+        raise InputError(
+            f"{UNNAMED_MESH}: expected (V, 3) vertices and (F, 3) faces, not {vertices.shape} and {faces.shape}."
+        )
+    if faces.min() < 0 or faces.max() >= len(vertices) or not np.isfinite(vertices).all():
+        raise InputError(f"{UNNAMED_MESH}: a triangle's corner is missing or is not a number. Check the arrays.")
+
+    surface = Surface(vertices, faces)
+    return Mesh(surface.transformed(LPS_TO_RAS) if space == "RAS" else surface, {}, space_assumed=False)
 
 
 def is_meta_tensor(source: object) -> bool:
@@ -131,7 +159,8 @@ def _placement_warnings(tensor: "MetaTensor") -> tuple[str, ...]:
     """What MONAI passes over in silence: it makes up an affine for a tensor or a NIfTI file that has none."""
     if all(int(tensor.meta.get(code, 1)) <= 0 for code in ("sform_code", "qform_code")):
         return (NO_ORIENTATION,)
-    return (_NO_AFFINE,) if _began_as_identity(tensor) else ()
+    is_identity = np.array_equal(tensor.affine.cpu().numpy(), np.eye(4))  # which the checks of any grid find
+    return (_NO_AFFINE,) if _began_as_identity(tensor) and not is_identity else ()
 
 
 def _began_as_identity(tensor: "MetaTensor") -> bool:

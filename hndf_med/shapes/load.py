@@ -3,14 +3,14 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import mirror
 from hndf_med.geometry.surface import Surface
-from hndf_med.io.cases import Case, case_name
-from hndf_med.io.memory import UNNAMED_MESH, settled
-from hndf_med.io.meshes import read_mesh
+from hndf_med.io.cases import Case, case_name, main_file
+from hndf_med.io.memory import UNNAMED_MESH, comes_from, open_foreign_image, open_surface, settled
+from hndf_med.io.meshes import Mesh, mesh_from_pyvista, open_mesh
 from hndf_med.shapes.from_mesh import shape_from_mesh
 from hndf_med.shapes.prepared import read_prepared
 from hndf_med.shapes.reading import Reading
@@ -49,7 +49,10 @@ def load_source(source: Source, reading: Reading = Reading()) -> Selection | Sha
 
 
 def as_case(source: Case | str | PathLike[str]) -> Case:
-    return source if isinstance(source, Case) else Case(case_name(Path(source)), Path(source))
+    if isinstance(source, Case):
+        return source
+    path = main_file(Path(source))
+    return Case(case_name(path), path)
 
 
 def _from_case(case: Case, reading: Reading) -> Selection | Shape:
@@ -57,24 +60,37 @@ def _from_case(case: Case, reading: Reading) -> Selection | Shape:
         _refuse_mending(case.path, reading)
         return replace(read_prepared(case.path)[0], name=case.name)
     if case.is_mesh:
-        return _from_mesh(case.name, case.path, read_mesh(case.path, untagged=reading.input_space), reading)
+        return _from_mesh(case.name, case.path, open_mesh(case.path, untagged=reading.input_space), reading)
     return Selection(case.name, case.path, case.read_organ(labels=reading.labels, organ=reading.organ), reading.side)
 
 
-def _from_memory(source: Source, reading: Reading) -> Selection | Shape:
+def _from_memory(source: Any, reading: Reading) -> Selection | Shape:
     if isinstance(source, Shape):
         _refuse_mending(Path(source.name), reading)
         return source
     if isinstance(source, Surface):
-        return _from_mesh(UNNAMED_MESH.name, UNNAMED_MESH, source, reading)
-    return Selection.from_tensor(settled(source), reading)
+        return _from_mesh(UNNAMED_MESH.name, UNNAMED_MESH, open_surface(source, reading.input_space), reading)
+    if comes_from(source, "pyvista") and hasattr(source, "extract_surface"):
+        mesh = mesh_from_pyvista(source, UNNAMED_MESH, untagged=reading.input_space)
+        return _from_mesh(UNNAMED_MESH.name, UNNAMED_MESH, mesh, reading)
+    if image := open_foreign_image(source):
+        return Selection.from_image(image, reading)
+    if comes_from(source, "torch"):
+        return Selection.from_tensor(settled(source), reading)
+    raise InputError(
+        f"expected a path, a MetaTensor, a nibabel or SimpleITK image or a PyVista mesh, "
+        f"but got {type(source).__name__}. Bare voxels have no size: give them the scan's affine, "
+        "as in nibabel.Nifti1Image(voxels, affine)."
+    )
 
 
-def _from_mesh(name: str, path: Path, mesh: Surface, reading: Reading) -> Shape:
+def _from_mesh(name: str, path: Path, mesh: Mesh, reading: Reading) -> Shape:
+    surface = mesh.surface
     if reading.flip:
-        mesh = mesh.transformed(mirror(flip_axis(reading.flip), mesh.box_centre))
+        surface = surface.transformed(mirror(flip_axis(reading.flip), surface.box_centre))
     with naming(path):
-        return shape_from_mesh(name, mesh, side=reading.side)
+        shape = shape_from_mesh(name, surface, side=reading.side, space_assumed=mesh.space_assumed)
+    return replace(shape, flip=reading.flip, notes=(*shape.notes, f"flipped {reading.flip}")) if reading.flip else shape
 
 
 def _refuse_mending(path: Path, reading: Reading) -> None:

@@ -3,21 +3,24 @@
 The commands and the transforms take the same steps, `Selection.cleaned` and `Selection.shape`.
 """
 
+import base64
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
 from hndf_med.errors import InputError
-from hndf_med.geometry.spaces import affine_from, mirror
+from hndf_med.geometry.spaces import Array, affine_from, mirror
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.cases import case_name
+from hndf_med.io.images import Image, NiftiForms
 from hndf_med.io.labels import ALL, Organ, read_organ
-from hndf_med.io.memory import open_tensor, tensor_path
+from hndf_med.io.memory import open_tensor
 from hndf_med.settings import Flip, Side
 from hndf_med.shapes.from_mask import cleaned, extract_shape
 from hndf_med.shapes.reading import Reading
@@ -51,10 +54,14 @@ class Selection:
 
     def flipped(self, flip: Flip) -> "Selection":
         scan = flipped_grid(self.organ.grid, flip)
-        corner = np.linalg.solve(self.organ.grid.affine, self.organ.labels.affine)
-        labels = _on_lattice(Volume(self.organ.labels.voxels, scan.affine @ corner), scan)
-        organ = replace(self.organ, labels=labels, grid=scan, notes=(*self.organ.notes, f"flipped {flip}"))
-        return replace(self, organ=organ, flip=flip)
+        mend = scan.affine @ np.linalg.inv(self.organ.grid.affine)
+
+        def mended(volume: Volume) -> Volume:
+            return _on_lattice(Volume(volume.voxels, mend @ volume.affine), scan)
+
+        dropped = self.organ.dropped and mended(self.organ.dropped)
+        organ = replace(self.organ, labels=mended(self.organ.labels), grid=scan, dropped=dropped)
+        return replace(self, organ=organ.remarked(notes=[f"flipped {flip}"]), flip=flip)
 
     def cleaned(self, *, fill_tunnels: bool = True) -> "Selection":
         with naming(self.path):
@@ -62,43 +69,51 @@ class Selection:
 
     def shape(self) -> Shape:
         with naming(self.path):
-            return extract_shape(self.name, self.organ)
+            return replace(extract_shape(self.name, self.organ), flip=self.flip)
 
     def as_meta(self) -> dict[str, str]:
         """All but the voxels, for `from_tensor`. It is text, which MONAI can collate and cache whatever its length."""
-        record = {
-            "name": self.name,
-            "side": self.side,
-            "flip": self.flip,
-            "joined": self.joined,
-            "scan_shape": np.array(self.organ.grid.shape).tolist(),
-            "scan_affine": self.organ.grid.affine.tolist(),
-        }
+        arrays = {"scan_shape": np.array(self.organ.grid.shape), "scan_affine": self.organ.grid.affine}
+        if self.organ.dropped is not None:
+            arrays |= {"dropped": self.organ.dropped.voxels, "dropped_affine": self.organ.dropped.affine}
+        if self.organ.forms is not None:
+            arrays |= self.organ.forms.to_arrays()
+
+        record = {"name": self.name, "side": self.side, "flip": self.flip, "joined": self.joined}
         return {
-            RECORD_KEY: json.dumps(record),
+            RECORD_KEY: json.dumps(record | {"arrays": _as_text(arrays)}),
             WARNINGS_KEY: "\n".join(self.organ.warnings),
             NOTES_KEY: "\n".join(self.organ.notes),
         }
 
     @classmethod
+    def from_image(cls, image: Image, reading: Reading) -> "Selection":
+        organ = read_organ(image, labels=reading.labels, organ=reading.organ)
+        return cls(case_name(image.path), image.path, organ, reading.side)
+
+    @classmethod
     def from_tensor(cls, tensor: "MetaTensor", reading: Reading = Reading()) -> "Selection":
         """Choose labels in a `settled` tensor, as in a file. Those that a transform has joined need no choosing."""
-        path, image = tensor_path(tensor), open_tensor(tensor)
+        image = open_tensor(tensor)
         if RECORD_KEY not in tensor.meta:
-            found = read_organ(image, labels=reading.labels, organ=reading.organ)
-            return cls(case_name(path), path, found, reading.side)
+            return cls.from_image(image, reading)
 
         record = json.loads(tensor.meta[RECORD_KEY])
-        scan = Grid(tuple(record["scan_shape"]), np.array(record["scan_affine"]))
-        found = read_organ(image, labels=reading.labels or ((ALL,) if is_joined(tensor) else ()), organ=reading.organ)
+        arrays = _from_text(record["arrays"])
+        scan = Grid(tuple(arrays["scan_shape"].tolist()), arrays["scan_affine"])
+
+        labels = reading.labels or ((ALL,) if record["joined"] else ())
+        found = read_organ(replace(image, warnings=()), labels=labels)  # the header was judged when it was first read
         organ = replace(
             found,
             labels=_on_lattice(found.labels, scan),
             grid=scan,
             warnings=tuple(dict.fromkeys([*tensor.meta[WARNINGS_KEY].splitlines(), *found.warnings])),
             notes=tuple(dict.fromkeys([*tensor.meta[NOTES_KEY].splitlines(), *found.notes])),
+            dropped=Volume(arrays["dropped"], arrays["dropped_affine"]) if "dropped" in arrays else None,
+            forms=NiftiForms.from_arrays(arrays),
         )
-        return cls(record["name"], path, organ, reading.side or record["side"], record["flip"])
+        return cls(record["name"], image.path, organ, reading.side or record["side"], record["flip"])
 
 
 def is_joined(tensor: "MetaTensor") -> bool:
@@ -108,8 +123,6 @@ def is_joined(tensor: "MetaTensor") -> bool:
 
 def flip_axis(flip: Flip) -> int:
     """The LPS axis that a flip reverses."""
-    if flip not in get_args(Flip):
-        raise InputError(f"the flip '{flip}' is unknown. Use one of {', '.join(get_args(Flip))}.")
     return get_args(Flip).index(flip)
 
 
@@ -126,6 +139,15 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def _as_text(arrays: dict[str, Any]) -> str:
+    np.savez_compressed(archive := BytesIO(), **arrays)
+    return base64.b64encode(archive.getvalue()).decode()
+
+
+def _from_text(text: str) -> dict[str, Array]:
+    return dict(np.load(BytesIO(base64.b64decode(text))))
 
 
 def _on_lattice(labels: Volume, scan: Grid) -> Volume:

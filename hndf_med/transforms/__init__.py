@@ -1,4 +1,4 @@
-"""MONAI transforms from masks and meshes to surfaces and SDF samples, in array and dictionary forms."""
+"""MONAI transforms from masks and meshes to surfaces, SDF samples and registered meshes, and synthetic masks."""
 
 from hndf_med.transforms.array import (
     CheckShape,
@@ -25,7 +25,9 @@ from hndf_med.transforms.dictionary import (
     SelectLabelsd,
     shape_and_samples,
 )
+from hndf_med.transforms.registering import Register, Registerd, RegistrationWarning
 from hndf_med.transforms.storage import allow_in_items
+from hndf_med.transforms.synthetic import SynthesizeMask, SynthesizeMaskd, SyntheticMasks
 
 allow_in_items()
 
@@ -44,11 +46,17 @@ __all__ = [
     "LoadShaped",
     "NormalizeSurface",
     "NormalizeSurfaced",
+    "Register",
+    "Registerd",
+    "RegistrationWarning",
     "SampleGrid",
     "SampleGridd",
     "SampleNearSurface",
     "SampleNearSurfaced",
     "SelectLabels",
     "SelectLabelsd",
+    "SynthesizeMask",
+    "SynthesizeMaskd",
+    "SyntheticMasks",
     "shape_and_samples",
 ]

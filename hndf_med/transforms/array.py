@@ -1,4 +1,4 @@
-"""MONAI transforms from a label map to a surface and its SDF samples, or to a registered mesh.
+"""MONAI transforms from a label map to a surface and its SDF samples.
 
 They are doors to the functions that the commands use, and give the same results:
 

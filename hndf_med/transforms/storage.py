@@ -15,12 +15,14 @@ import torch
 from monai.utils import TraceKeys
 from torch.utils.data._utils.collate import default_collate_fn_map
 
+from hndf_med.api.results import Registration
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.io.images import NiftiForms
 from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
 
-_CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (Shape, Surface, Volume, Grid, SdfSamples)}
+_CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (Shape, Surface, Volume, Grid, NiftiForms, SdfSamples)}
 
 
 def allow_in_items() -> None:
@@ -28,14 +30,13 @@ def allow_in_items() -> None:
     for kind in _CLASSES.values():
         copyreg.pickle(kind, _reduced)
         default_collate_fn_map[kind] = _as_list
+    default_collate_fn_map[Registration] = _as_list
     torch.serialization.add_safe_globals([_restored, TraceKeys])  # the keys of a MetaTensor's applied operations
 
 
 def _reduced(value: Any) -> tuple[Any, ...]:
-    return _restored, (
-        type(value).__name__,
-        {field.name: _packed(getattr(value, field.name)) for field in fields(value)},
-    )
+    packed = {field.name: _packed(getattr(value, field.name)) for field in fields(value)}
+    return _restored, (type(value).__name__, packed)
 
 
 def _packed(value: Any) -> Any:
