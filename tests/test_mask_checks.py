@@ -9,14 +9,16 @@ from made_masks import AFFINE, ball, load, organ, save
 from scipy import ndimage
 
 from hndf_med.errors import InputError
-from hndf_med.geometry.spaces import affine_from, apply_affine
+from hndf_med.geometry.spaces import LPS_TO_RAS, apply_affine
 from hndf_med.geometry.validity import is_sphere
 from hndf_med.geometry.volume import Volume
 from hndf_med.io.discovery import find_cases
 from hndf_med.io.labels import as_labels
 from hndf_med.io.masks import write_volume
 from hndf_med.shapes.load import load_shape
+from hndf_med.shapes.prepared import write_prepared
 from hndf_med.shapes.reading import Reading
+from hndf_med.shapes.samples import sdf_samples
 
 RNG = np.random.default_rng(0)
 SOFT = ndimage.gaussian_filter(organ().astype(np.float32), 2)
@@ -49,6 +51,53 @@ def test_two_large_pieces_are_flagged_until_a_side_is_chosen(tmp_path):
     assert "only one large piece" in load(save(path, organ()), side="left").warnings[0]
 
 
+def test_what_was_dropped_is_kept_but_not_the_other_sides_organ(tmp_path):
+    second = ball((32, 17, 14), 7)
+    path = save(tmp_path / "a.nii", (ball((10, 17, 14), 8) | second).astype(np.uint8))
+    assert load(path, side="left").dropped is None
+
+    shape = load(path)
+    write_prepared(tmp_path / "a.sdf.npz", shape, sdf_samples(shape, near=10, grid=4))
+    dropped = load(tmp_path / "a.sdf.npz").dropped
+    places = apply_affine(dropped.affine, np.argwhere(dropped.voxels))
+    assert np.allclose(places, apply_affine(AFFINE, np.argwhere(second)), atol=1e-3)
+
+
+@pytest.mark.parametrize("gap", [np.s_[22:25], np.s_[:, 17:19]])
+def test_a_gap_in_one_organ_is_not_a_matter_of_sides(tmp_path, gap):
+    voxels = organ()
+    voxels[gap] = 0
+    path = save(tmp_path / "a.nii", voxels)
+    assert "two large pieces" in load(path).warnings[0] and "side=" not in load(path).warnings[0]
+    assert "one organ with a gap" in load(path, side="left").warnings[0]
+
+
+@pytest.mark.parametrize(("first", "count"), [(8, 1), (14, 1), (14, 3)])
+def test_skipped_slices_are_filled_and_named(tmp_path, first, count):
+    voxels = organ()
+    voxels[:, :, first : first + count] = 0
+    shape = load(save(tmp_path / "a.nii", voxels))
+    assert np.count_nonzero(shape.mask.voxels) == pytest.approx(organ().sum(), rel=0.02 * count)
+
+    (remark,) = shape.notes + shape.warnings
+    assert f"at z = {110 + 1.6 * (first + (count - 1) / 2):.1f} mm" in remark
+    assert bool(shape.warnings) == (count > 1)
+
+
+def test_the_flat_sides_of_thick_slices_are_not_cuts(tmp_path):
+    """Nearest-neighbour resampling repeats rows, which makes an organ's last two sections equal."""
+    coarse = ball((16, 9.45, 8), (12, 7, 6), shape=(32, 20, 16))
+    voxels = np.repeat(np.repeat(coarse, 2, axis=0), 2, axis=1).astype(np.uint8)
+    assert load(save(tmp_path / "a.nii", voxels, np.diag([1.25, 1.25, 7.7, 1]))).warnings == ()
+
+
+@pytest.mark.parametrize("flip", [None, "left-right"])
+@pytest.mark.parametrize("affine", [np.eye(4), LPS_TO_RAS], ids=["ITK", "nibabel"])
+def test_the_identity_matrix_is_a_placeholder(tmp_path, affine, flip):
+    path = save(tmp_path / "a.nii", np.pad(organ(), 20), affine)
+    assert "placeholder" in load(path, flip=flip).warnings[0]
+
+
 def test_each_vertex_knows_its_part(tmp_path):
     voxels = organ()
     voxels[20:] *= 3
@@ -69,7 +118,7 @@ def test_a_cut_is_flagged_and_gets_a_flat_lid(tmp_path, last, padding):
 
 
 def test_placeholder_spacing_is_flagged_only_on_a_scanners_matrix(tmp_path):
-    assert load(save(tmp_path / "a.nii", organ(), affine_from(np.eye(3), np.ones(3)))).warnings == ()
+    assert load(save(tmp_path / "a.nii", organ(), np.eye(4))).warnings == ()
     voxels = np.pad(organ(), ((0, 512 - 44), (0, 512 - 36), (0, 0)))
     assert "placeholder" in load(save(tmp_path / "a.nii", voxels, np.eye(4))).warnings[0]
 

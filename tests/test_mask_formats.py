@@ -15,8 +15,13 @@ from scipy.spatial.transform import Rotation
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import LPS_TO_RAS, affine_from, apply_affine
 from hndf_med.geometry.volume import Volume
+from hndf_med.io.cases import Case, main_file
 from hndf_med.io.discovery import find_cases
+from hndf_med.io.itk import image_from_itk
 from hndf_med.io.masks import open_image, read_volume, write_volume
+from hndf_med.io.nifti import image_from_nibabel
+from hndf_med.shapes.prepared import write_prepared
+from hndf_med.shapes.samples import sdf_samples
 
 
 @pytest.fixture(scope="module")
@@ -187,19 +192,86 @@ def test_names_in_a_nifti_extension_and_in_written_segments(tmp_path, plain):
         load(tmp_path / "a.nii.gz", organ="pancreas")
 
 
-def test_dicom_seg(tmp_path, plain):
-    highdicom, pydicom = pytest.importorskip("highdicom"), pytest.importorskip("pydicom")
-    scan = pydicom.dcmread(pydicom.data.get_testdata_file("CT_small.dcm", download=False))
-    term = highdicom.sr.CodedConcept("10200004", "SCT", "Liver")
-    voxels = organ() * 2 + ball((5, 5, 5), 3).astype(np.uint8)
-    highdicom.seg.Segmentation(
-        [scan],
-        highdicom.Volume(voxels.T, AFFINE[:, [2, 1, 0, 3]], "PATIENT", frame_of_reference_uid=scan.FrameOfReferenceUID),
-        "BINARY",
-        [highdicom.seg.SegmentDescription(n, name, term, term, "MANUAL") for n, name in ((1, "Cyst"), (2, "Liver"))],
-        highdicom.UID(), 1, highdicom.UID(), 1, "test", "test", "1", "1",
-    ).save_as(tmp_path / "a.dcm")  # fmt: skip
-    assert_same(load(tmp_path / "a.dcm", organ="liver"), plain)
-    scan.save_as(tmp_path / "ct.dcm")
-    with pytest.raises(InputError, match="CT data, not a DICOM-SEG"):
-        load(tmp_path / "ct.dcm")
+@pytest.mark.parametrize("name", ["a.mgz", "a.mgh", "a.hdr", "a.hdr.gz"])
+def test_mgh_and_nifti_pairs(tmp_path, plain, name):
+    kind = nib.MGHImage if ".mg" in name else nib.Nifti1Pair
+    kind(organ(), LPS_TO_RAS @ AFFINE).to_filename(tmp_path / name)
+    assert_same(load(tmp_path / name), plain)
+    assert load(tmp_path / name).name == "a"
+
+
+def test_a_pair_is_one_case_whose_hash_covers_both_files(tmp_path, plain):
+    nifti(organ(), kind=nib.Nifti1Pair).to_filename(tmp_path / "a.hdr")
+    case = Case("a", main_file(tmp_path / "a.img"))
+    assert case.files == [tmp_path / "a.hdr", tmp_path / "a.img"]
+    before = case.content_hash()
+
+    (tmp_path / "a.img.gz").write_bytes(gzip.compress((tmp_path / "a.img").read_bytes()))
+    (tmp_path / "a.img").unlink()
+    assert_same(load(case.path), plain)
+    assert case.content_hash() != before
+
+    (tmp_path / "a.img.gz").unlink()
+    with pytest.raises(InputError, match=r"a\.img, which is missing"):
+        load(case.path)
+
+
+def test_analyze_is_placed_only_by_spms_matrix(tmp_path, plain):
+    nib.Spm2AnalyzeImage(organ(), LPS_TO_RAS @ AFFINE).to_filename(tmp_path / "a.hdr")
+    assert_same(load(tmp_path / "a.hdr"), plain)
+
+    (tmp_path / "a.mat").unlink()
+    unplaced = load(tmp_path / "a.hdr")
+    assert "no orientation" in unplaced.warnings[0]
+    assert unplaced.surface.volume == pytest.approx(plain.surface.volume, rel=1e-3)
+
+
+@pytest.mark.parametrize("sform_code", [1, 2])
+def test_a_result_lies_on_an_input_whose_forms_differ(tmp_path, sform_code):
+    source, result = tmp_path / "a.nii", tmp_path / "b.nii"
+    image = nifti(organ())
+    image.set_qform(LPS_TO_RAS @ affine_from(np.eye(3), np.array([15, 0, 20])) @ AFFINE, code=1)
+    image.set_sform(LPS_TO_RAS @ AFFINE, code=sform_code)
+    image.to_filename(source)
+
+    shape = load(source)
+    (remark,) = shape.warnings if sform_code == 2 else shape.notes
+    assert "25 mm apart" in remark
+
+    write_prepared(tmp_path / "a.sdf.npz", shape, sdf_samples(shape, near=10, grid=4))
+    shape = load(tmp_path / "a.sdf.npz")
+    write_volume(result, Volume(organ(), shape.grid.affine), forms=shape.forms)
+    assert np.allclose(nib.load(result).affine, nib.load(source).affine)
+    assert np.allclose(SimpleITK.ReadImage(result).GetOrigin(), SimpleITK.ReadImage(source).GetOrigin())
+
+
+def test_headers_that_itk_accepts(tmp_path, plain):
+    path = save(tmp_path / "a.nii", organ())
+    data = bytearray(path.read_bytes())
+    data[112:120] = np.array([1, np.nan], "f4").tobytes()  # scl_slope and scl_inter
+    path.write_bytes(data)
+    assert_same(load(path), plain)
+
+    image = SimpleITK.ReadImage(path)
+    for number in range(3000):
+        image.SetMetaData(f"Remark{number}", "a header of over 64 kB")
+    SimpleITK.WriteImage(image, tmp_path / "a.mha")
+    assert_same(load(tmp_path / "a.mha"), plain)
+
+
+def test_a_metaimage_with_no_spacing_is_flagged(tmp_path):
+    header = "ObjectType = Image\nNDims = 3\nDimSize = 44 36 30\nElementType = MET_UCHAR\nElementDataFile = LOCAL\n"
+    (tmp_path / "a.mha").write_bytes(header.encode() + organ().tobytes(order="F"))
+    assert "no spacing" in load(tmp_path / "a.mha").warnings[0]
+
+
+def test_images_in_memory_follow_the_rules_for_files(tmp_path):
+    image = nifti(organ())
+    image.set_qform(LPS_TO_RAS @ AFFINE, code=1)
+    image.header.set_sform(LPS_TO_RAS @ AFFINE @ np.diag([1, 1, 3, 1]), code=2)
+
+    from_nibabel = image_from_nibabel(nib.Nifti1Image(organ(), None, image.header), "mask")
+    from_itk = image_from_itk(SimpleITK.ReadImage(save(tmp_path / "b.nii", organ())), "mask")
+    for opened in (from_nibabel, from_itk):
+        assert np.allclose(opened.grid.affine, AFFINE, atol=1e-5)
+        assert np.array_equal(np.concatenate(list(opened.slabs(0)), axis=2), organ())

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hndf_med.errors import InputError
 from hndf_med.io.markups import read_landmarks, write_landmarks
-from hndf_med.io.tables import parse_number, parse_numbers, read_table, write_table
+from hndf_med.io.tables import parse_number, parse_numbers, read_table, table_from_rows, write_table
 
 ROWS = [{"case": "007", "site": "Zürich", "age": "61"}, {"case": "b", "site": "", "age": "58"}]
 
@@ -57,6 +57,11 @@ def test_text_comes_back_and_is_never_a_formula(tmp_path_factory, name):
     with path.open(encoding="utf-8", newline="") as file:
         stored = list(csv.reader(file))[1][0]
     assert stored[0] not in "=+-@" or stored[1:].isdigit()
+
+
+def test_a_sheets_cells_are_read_as_a_csv_is():
+    rows = [["Study 1", "", ""], ["", "", ""], ["Case", "site", "age"], ["007", "Zürich", "61"], ["b", "", "58"]]
+    assert table_from_rows("a.xlsx", rows, required=["case"]) == ROWS
 
 
 def test_utf_8_is_never_taken_for_another_encoding(tmp_path):

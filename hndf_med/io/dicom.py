@@ -40,9 +40,8 @@ def open_dicom_seg(path: Path) -> Image:
         raise InputError(f"{path}: reading DICOM-SEG needs highdicom. Run: pip install highdicom") from error
 
     with decoding(path, _KIND):
-        dataset = pydicom.dcmread(path)
-        if dataset.Modality != "SEG":
-            raise InputError(f"{path}: DICOM {dataset.Modality} data, not a DICOM-SEG. Give the segmentation.")
+        dataset = pydicom.dcmread(path, defer_size="1 MB", force=True)  # planning systems omit the preamble
+        _check_modality(path, dataset.Modality)
         stack = _with_scan_extent(dataset, _stack(path, dataset))
         check_size(path, stack.grid.shape)
 
@@ -65,6 +64,13 @@ def open_dicom_seg(path: Path) -> Image:
             yield labels.T[:, :, None]
 
     return Image(path, stack.grid, slabs, max(layer_of.values(), default=0) + 1, segments=segments)
+
+
+def _check_modality(path: Path, modality: str) -> None:
+    if modality == "RTSTRUCT":
+        raise InputError(f"{path}: RTSTRUCT contours are not read. Convert them to a mask, as SlicerRT can.")
+    if modality != "SEG":
+        raise InputError(f"{path}: DICOM {modality} data, not a DICOM-SEG. Give the segmentation.")
 
 
 def _segments(dataset: Any) -> tuple[Segment, ...]:

@@ -20,6 +20,10 @@ Label = int | str
 ALL = "all"
 
 
+class EmptyMaskError(InputError):
+    """The chosen labels have no voxels."""
+
+
 @dataclass(frozen=True, eq=False)
 class Organ:
     """The chosen labels of one image.
@@ -116,7 +120,7 @@ def _choose(image: Image, present: list[Segment], labels: Sequence[Label]) -> tu
     takes_all = ALL in map(name_key, labels)
     if not present:
         wanted = f" of {', '.join(map(str, labels))}" if labels and image.segments and not takes_all else ""
-        raise InputError(f"{image.path}: the mask{wanted} is empty. Check that the scan shows the organ.")
+        raise EmptyMaskError(f"{image.path}: the mask{wanted} is empty. Check that the scan shows the organ.")
     if not labels and len(present) > 1:
         raise InputError(
             f"{image.path}: holds labels {_listed(present)}. "
@@ -129,7 +133,7 @@ def _choose(image: Image, present: list[Segment], labels: Sequence[Label]) -> tu
     chosen = list(dict.fromkeys(segment for found in matches.values() for segment in found))
     missing = [label for label, found in matches.items() if not found]
     if not chosen:  # a part may be absent, such as a tumour, but not all of them
-        raise InputError(
+        raise EmptyMaskError(
             f"{image.path}: label {', '.join(missing)} is not there; it holds {_listed(present)}. "
             "Check that the scan shows the organ, or choose with `label=`."
         )

@@ -29,7 +29,9 @@ def open_image(path: Path) -> Image:
     for suffix, opener in _OPENERS.items():
         if Path(path).name.lower().endswith(suffix):
             return opener(Path(path))
-    raise InputError(f"{path}: not the name of a mask file. Use one of {', '.join(MASK_SUFFIXES)}.")
+    raise InputError(
+        f"{path}: this format is not read. Convert it to NIfTI or NRRD, or a mesh to .vtp or .ply, as 3D Slicer can."
+    )
 
 
 def read_volume(path: Path) -> Volume:

@@ -109,6 +109,7 @@ def _is_abrupt_and_large(face: _Face, size_mm2: float) -> bool:
         return False
     if area > _LARGE_FACE_MM2:
         return True
-    if face.axis != slice_axis(face.grid) and area > max(_ACROSS_SLICES * size_mm2, _SMALL_FACE_MM2):
+    may_be_outlined = face.axis in (_AXIAL, slice_axis(face.grid))
+    if not may_be_outlined and area > max(_ACROSS_SLICES * size_mm2, _SMALL_FACE_MM2):
         return True
     return area > _NEAR_WIDEST * max(map(face.area_mm2, range(len(face.sections))))

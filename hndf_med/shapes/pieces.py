@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array, Points
@@ -13,10 +12,9 @@ from hndf_med.settings import Side
 SPECKS = 0.05  # dropping more than this share of the organ's volume needs a look
 
 _OTHER_SIDE = 0.1  # the least share of the largest piece that can be the other side's organ
-_APART = 0.35  # of the cube root of the smaller volume. Kidneys lie further apart, and a broken organ's ends closer
-_LEVEL = 0.25  # the greatest slope of the line between two bones or lungs that nearly touch
-_ALIKE = 0.75  # the least ratio of their extents, along each axis
-_MOST_POINTS = 5000  # of a piece, in measuring a gap
+_APART = 1.55  # between their centres, in widths. Kidneys are 1.7 or more apart, a broken pancreas's ends up to 1.4
+_LEVEL = 0.3  # the greatest slope of the line between two bones or lungs, which nearly touch
+_ALIKE = 0.75  # the least ratio of their proportions
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ def choose_piece(volumes_mm3: Array, outline_of: Callable[[int], Points], *, sid
         raise InputError(f"the side '{side}' is unknown. Use left or right.")
     kept, *others = (int(piece) for piece in np.argsort(-volumes_mm3, kind="stable") if volumes_mm3[piece] > 0)
     has_two = bool(others) and volumes_mm3[others[0]] >= _OTHER_SIDE * volumes_mm3[kept]
-    is_pair = has_two and _is_pair(outline_of(kept), outline_of(others[0]), volumes_mm3[others[0]])
+    is_pair = has_two and _is_pair(outline_of(kept), outline_of(others[0]))
 
     warnings = []
     notes = []
@@ -70,20 +68,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def _is_pair(first: Points, second: Points, smaller_mm3: float) -> bool:
+def _is_pair(first: Points, second: Points) -> bool:
     """Whether two outlines lie as paired organs do: left and right, and either well apart or level and alike."""
     sideways, *other_ways = np.abs(first.mean(0) - second.mean(0))
     off_level = np.linalg.norm(other_ways)
-    if off_level > sideways:
-        return False
-
-    samples = [points[:: len(points) // _MOST_POINTS + 1] for points in (first, second)]
-    gap_mm = KDTree(samples[0]).query(samples[1])[0].min()
-    if gap_mm > _APART * np.cbrt(smaller_mm3):
+    extents = np.array([np.ptp(first, axis=0), np.ptp(second, axis=0)])
+    if sideways > max(off_level, _APART * extents[:, 0].mean()):
         return True
 
-    extents = np.array([np.ptp(first, axis=0), np.ptp(second, axis=0)])
-    return bool(off_level < _LEVEL * sideways and (extents.min(0) > _ALIKE * extents.max(0)).all())
+    proportions = extents / extents.sum(axis=1, keepdims=True)
+    return bool(off_level < _LEVEL * sideways and (proportions.min(0) > _ALIKE * proportions.max(0)).all())
 
 
 def _left_out(kept_ml: float, others_ml: Array, *, can_choose_side: bool) -> str:

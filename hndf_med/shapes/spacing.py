@@ -7,6 +7,7 @@ from hndf_med.geometry.volume import Grid
 SPACING_MM = (0.01, 15.0)  # from micro-CT to the thickest MR slices
 
 _CT_MATRIX = 512
+_SMALL_CROP = 64  # voxels a side. Crops of brain MR this small do have the identity matrix, and really are 1 mm
 _EXACT_MM = 1e-6
 
 
@@ -20,7 +21,7 @@ def spacing_warnings(scan: Grid) -> list[str]:
 
     if scan.shape.count(_CT_MATRIX) == 2:  # resampling to 1 mm would have changed the matrix
         sign = f"a spacing of exactly {stated} mm on {_CT_MATRIX} x {_CT_MATRIX} slices"
-    elif _is_identity(scan):
+    elif max(scan.shape) > _SMALL_CROP and _is_identity(scan):
         sign = f"a header with the identity matrix ({stated} mm, at the origin)"
     else:
         return []
