@@ -15,6 +15,7 @@ from cyclopts import App, CycloptsError, Parameter
 from hndf_med import __version__
 from hndf_med.console import announce, speaking
 from hndf_med.errors import UsageError
+from hndf_med.jobs.options import as_flags
 from hndf_med.ranks import launched_rank, ranks_agree_on, sharing, started_by_torchrun
 
 # Each is the function of that name in the module hndf_med.jobs.<name>.
@@ -46,11 +47,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not tokens:
         app.help_print([])
         return 2
+
     try:
         function, bound, _ = app.parse_args(tokens, print_error=False, exit_on_error=False)
     except (CycloptsError, UsageError) as error:
         command = f"hndf-med {tokens[0]}" if chosen in JOBS else "hndf-med"
-        print(f"error: {' '.join(str(error).split())} See {command} --help.", file=sys.stderr)
+        print(f"error: {as_flags(' '.join(str(error).split()))} See {command} --help.", file=sys.stderr)
         return 2
 
     # Ranks that torchrun gave different command lines, as by $RANK in a shell, each have work of their own.
@@ -80,14 +82,18 @@ def _app(chosen: str | None) -> App:
 
 def _as_command(job: Callable[..., Any]) -> Callable[..., Any]:
     """The job, with hints on how its options are parsed and shown."""
-    signature, hints = inspect.signature(job), get_type_hints(job)
+    hints = get_type_hints(job)
     command: Any = wraps(job)(lambda *arguments, **options: job(*arguments, **options))
-    command.__annotations__ = {n: Annotated[hints[n], _option(p, hints[n])] for n, p in signature.parameters.items()}
+    command.__annotations__ = {
+        name: Annotated[hints[name], _option(parameter, hints[name])]
+        for name, parameter in inspect.signature(job).parameters.items()
+    }
     return command
 
 
 def _option(parameter: inspect.Parameter, hint: Any) -> Parameter:
-    default, several = parameter.default, "Sequence" in str(hint)
+    default = parameter.default
+    several = "Sequence" in str(hint)
     return Parameter(
         negative=None if default is True else (),
         consume_multiple=1 if several else None,
@@ -98,6 +104,7 @@ def _option(parameter: inspect.Parameter, hint: Any) -> Parameter:
 
 
 def _summary(job: str) -> str:
+    """The first line of a job's docstring, read without importing the job."""
     module = ast.parse(Path(__file__).with_name("jobs").joinpath(f"{job}.py").read_text(encoding="utf-8"))
     function = next(node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == job)
     return (ast.get_docstring(function) or "").partition("\n")[0]

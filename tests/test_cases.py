@@ -1,4 +1,5 @@
 import json
+import time
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +25,61 @@ def names(*inputs, **options):
     return [case.name for case in find_cases(inputs, **options)]
 
 
-def test_a_folder_is_searched_without_litter_or_earlier_results(tmp_path):
-    touch(
-        tmp_path, "a.1.nii.gz", "b.seg.nrrd", "more/c.STL", "._a.nii", "notes.txt", "out/run.json", "out/meshes/a.vtp"
-    )
+def test_a_folder_is_searched_without_litter_and_whatever_other_tools_left_there(tmp_path):
+    touch(tmp_path, "a.1.nii.gz", "b.seg.nrrd", "more/c.STL", "._a.nii", "notes.txt", "tool/d.nii", "list/e.nii")
+    (tmp_path / "tool/run.json").write_text('{"tool": "other"}')
+    (tmp_path / "list/run.json").write_text('"text"')
     (tmp_path / "more" / "loop").symlink_to(tmp_path)
-    assert names(tmp_path, tmp_path / "b.seg.nrrd") == ["a.1", "b", "c"]
+    assert names(tmp_path, tmp_path / "b.seg.nrrd") == ["a.1", "b", "e", "c", "d"]
+
+
+def test_whatever_looks_like_a_case_is_one_and_fails_with_a_remedy(tmp_path):
+    unread = ["b.tif", "c.mnc.gz", "d.npy", "e.zip", "f.OFF", "g.nii.bz2", "h.img", "i.tar.gz", "j.raw"]
+    touch(tmp_path, "a.nii.gz", *unread, *(f"k/slice{number:02}.png" for number in range(20)))
+    touch(tmp_path, "README.md", "subjects.csv", "table.xlsx", "a.json", "a.npz", "preview.png", "k.zip")
+    touch(tmp_path / "pairs", "l.hdr.gz", "l.img.gz", "l.mat", "m.mhd", "voxels.zraw")
+    assert names(tmp_path) == list("abcdefghijklm")
+    assert names(tmp_path / "pairs/l.hdr.gz", tmp_path / "pairs/l.img.gz", tmp_path / "b.tif") == ["l", "b"]
+    for case in find_cases(tmp_path)[1:11]:
+        with pytest.raises(InputError, match=case.path.name):
+            load_shape(case)
+
+
+@pytest.mark.parametrize(
+    ("files", "found"),
+    [
+        ("p1/pancreas.nii p1/spleen.nii p2/Pancreas.nrrd p2/spleen.nrrd", {"p1": "p1", "p2": "p2"}),
+        ("p1/pancreas.nii p1/p1_ct.nii p2/pancreas.nii", {"p1": "p1/pancreas.nii", "p2": "p2/pancreas.nii"}),
+        ("p1/pancreas.nii p1/pancreatic_lesion.nii p2/spleen.nii", {"p1": "p1", "p2": "p2"}),
+        ("p1_pancreas.stl p1_spleen.stl", {"p1_pancreas": "p1_pancreas.stl"}),
+        ("pancreas.nii pancreas_2.nii smith.nii", {n: f"{n}.nii" for n in ("pancreas", "pancreas_2", "smith")}),
+        ("masks/pancreas.nii masks/more/p1.nii", {"p1": "masks/more/p1.nii", "pancreas": "masks/pancreas.nii"}),
+    ],
+)
+def test_patients_with_one_or_two_organs(files, found, tmp_path):
+    touch(tmp_path, *files.split())
+    cases = find_cases(tmp_path, organ="pancreas")
+    assert {case.name: case.path.relative_to(tmp_path).as_posix() for case in cases} == found
+
+
+def test_an_nnunet_folder_is_read_through_its_dataset_file(tmp_path):
+    touch(tmp_path, "imagesTr/a_0000.nii.gz", "labelsTr/a.nii.gz")
+    (tmp_path / "dataset.json").write_text('{"labels": {"background": 0, "liver": 2}, "file_ending": ".nii.gz"}')
+    for given in (tmp_path, tmp_path / "labelsTr", tmp_path / "labelsTr/a.nii.gz"):
+        assert [(case.name, case.label_names) for case in find_cases(given)] == [("a", ((2, "liver"),))]
+    for target in ("dataset.json", "labelsTr/a.nii.gz"):
+        with pytest.raises(InputError, match="is an input"):
+            manifest(tmp_path, out=tmp_path / target, overwrite=True)
+
+
+def test_finding_cases_of_one_name_takes_linear_time(tmp_path):
+    def seconds(count):
+        touch(tmp_path / str(count), *(f"case_{number}/segmentation.nii.gz" for number in range(count)))
+        start = time.process_time()
+        assert len(set(names(tmp_path / str(count)))) == count
+        return time.process_time() - start
+
+    assert seconds(800) < 24 * seconds(100)
 
 
 def test_equal_names_are_told_apart_in_any_order(tmp_path):

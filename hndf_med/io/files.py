@@ -57,6 +57,20 @@ def _refusal_to_grow(file: Path) -> OSError | None:
     return None
 
 
+def file_id(path: Path) -> tuple[int, int] | None:
+    """Equal for all the links to a file and all the spellings of its path. None if there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def place_of(path: Path) -> Path:
+    """One spelling of a path. A link to a file keeps its own name, since that tells the format and names the case."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
 def require_file(path: Path) -> Path:
     path = Path(path)
     if not path.is_file():

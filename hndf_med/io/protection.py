@@ -7,23 +7,14 @@ from typing import TypeAlias
 
 from hndf_med.errors import InputError
 from hndf_med.io.cases import Case
+from hndf_med.io.files import file_id
 from hndf_med.io.records import RUN_RECORD, case_records, read_run, written_files
 
 Given: TypeAlias = Case | str | Path | None
-FileId: TypeAlias = tuple[int, int]
 
 
 class InputInTheWayError(InputError):
     """A result would take the place of an input."""
-
-
-def file_id(path: Path) -> FileId | None:
-    """Equal for all the links to a file and all the spellings of its path. None if there is no such file."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
 
 
 class ProtectedFiles:
@@ -40,7 +31,7 @@ class ProtectedFiles:
         named, in_folders = [], []
         for given in filter(None, inputs):
             if isinstance(given, Case):
-                named += _case_files(given)
+                named += given.files
             elif (path := Path(given).expanduser()).is_dir():
                 in_folders += _folder_files(path)
             else:
@@ -48,7 +39,7 @@ class ProtectedFiles:
 
         # What this folder's runs wrote stays theirs to replace, unless this very run names it as an input.
         lasting = [file for file in (*named, *in_folders, *_earlier_inputs(out)) if file_id(file) not in results]
-        sources = [file for record in case_records(out).values() if record.source for file in _case_files(record.case)]
+        sources = [file for record in case_records(out).values() if record.source for file in record.case.files]
 
         self._ids = set(map(file_id, (*named, *lasting, *sources))) - {None}
         self.within_out = _relative_names(lasting, out)
@@ -60,10 +51,6 @@ class ProtectedFiles:
         """Raise if writing `target` would replace an input."""
         if target in self:
             raise InputInTheWayError(f"{target}: is an input, and no option replaces an input. Use another `out=`.")
-
-
-def _case_files(case: Case) -> list[Path]:
-    return _folder_files(case.path) if case.path.is_dir() else [case.path]
 
 
 def _folder_files(folder: Path) -> list[Path]:

@@ -26,17 +26,19 @@ def demo(
     from hndf_med.jobs.register import register
     from hndf_med.report.folders import write_report
 
-    generated, registered = Path(out, "generated"), Path(out, "registered")
+    generated = Path(out, "generated")
     _logger.info("Generating organs and their masks in %s.", generated)
     generate(model=model, count=count, seed=seed, spacing_mm=_SPACING_MM, out=generated, overwrite=overwrite)
+
+    registered = Path(out, "registered")
     _logger.info("Registering the masks in %s. The first run compiles kernels, which takes a while.", registered)
     result = register(generated / "masks", model=model, out=registered, overwrite=overwrite)
     if result.failed:
         raise InputError(result.failed[0].message)
     for case in result.cases:
-        _logger.info(
-            "    %s: %s, Dice %.3f, %.2f mm", case.case, case.status, *map(case.values.get, ("dice", "assd_mm"))
-        )
+        dice = case.values["dice"]
+        _logger.info("    %s: %s, Dice %.3f, %.2f mm", case.case, case.status, dice, case.values["assd_mm"])
+
     report = write_report(registered, overwrite=overwrite)
     _logger.info("Open this in a browser:")
     return report.resolve()

@@ -32,21 +32,38 @@ def manifest(
     """
     refuse((not 0 <= test_share < 1, f"--test-share is {test_share}. Give a share from 0 up to, but not including, 1."))
     from hndf_med.io.discovery import find_cases
+    from hndf_med.io.files import place_of
     from hndf_med.io.labels import as_labels
+    from hndf_med.io.manifests import dataset_file
     from hndf_med.io.text import read_json, write_text
+    from hndf_med.jobs.runs import check_file
 
-    out, labels = Path(out), as_labels(label)
+    data = Path(data).expanduser()
+    out = Path(out)
+    labels = as_labels(label)
+    cases = find_cases(data, labels=labels, split="all")
+    given_list = dataset_file(data) if data.is_dir() else data
+    check_file(out, inputs=[*cases, given_list, about])
+
+    lists: dict[str, list[dict[str, str]]] = {"training": [], "test": []}
+    for case in cases:
+        path = Path(os.path.relpath(place_of(case.path), out.parent.resolve()))
+        side = "test" if _lot(case.name) < test_share else "training"
+        lists[side].append({"case": case.name, "label": path.as_posix()})
+
     fields = read_json(Path(about)) if about else {}
     if not isinstance(fields, dict):
         raise InputError(f'{about}: does not hold named fields. Write it as {{"licence": "..."}}.')
-    lists: dict[str, list[dict[str, str]]] = {"training": [], "test": []}
-    for case in find_cases(data, labels=labels):
-        lot = int.from_bytes(hashlib.sha256(case.name.encode()).digest()[:4]) / 2**32
-        path = Path(os.path.relpath(case.path.parent.resolve() / case.path.name, out.parent.resolve()))
-        lists["test" if lot < test_share else "training"].append({"case": case.name, "label": path.as_posix()})
-    fields |= {"organ_labels": [int(name) if name.isdecimal() else name for name in labels]} if labels else {}
+    if labels:
+        fields["organ_labels"] = [int(name) if name.isdecimal() else name for name in labels]
     fields |= {"numTraining": len(lists["training"]), "numTest": len(lists["test"]), **lists}
+
     if out.exists() and not overwrite and read_json(out) != fields:
         raise InputError(f"{out}: exists, and lists other cases or labels. Use another --out, or --overwrite.")
     write_text(out, json.dumps(fields, indent=1, ensure_ascii=False) + "\n")
     return out
+
+
+def _lot(name: str) -> float:
+    """A number from 0 up to 1 that follows from the name alone."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4]) / 2**32

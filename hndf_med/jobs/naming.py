@@ -1,14 +1,15 @@
 """A file keeps its name from run to run, and takes none that another file has."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 from hndf_med.errors import InputError
 from hndf_med.io.cases import Case
+from hndf_med.io.discovery import numbered
+from hndf_med.io.files import place_of
 from hndf_med.io.locks import Claim
 from hndf_med.io.records import Record
 
@@ -30,12 +31,11 @@ def lasting_names(cases: Sequence[Case], records: Mapping[str, Record], claims: 
     unnamed = [case for case in cases if case.path not in names]
     absent = {name: finished[name] for name in sorted(finished.keys() - set(names.values()))}
     names |= _moved_names(unnamed, absent)
+    absent = {name: absent[name] for name in absent.keys() - set(names.values())}
 
-    # A mended or converted file takes over the line of the one that failed.
-    failed = {name: record for name, record in absent.items() if record.failed}
     taken = {name.casefold() for name in (*sources, *names.values())}
     for case in unnamed:
-        is_free = case.name.casefold() not in taken or _supersedes(case, failed.get(case.name))
+        is_free = case.name.casefold() not in taken or _supersedes(case, absent.get(case.name))
         if case.path not in names and is_free:
             names[case.path] = case.name
             taken.add(case.name.casefold())
@@ -47,10 +47,6 @@ def lasting_names(cases: Sequence[Case], records: Mapping[str, Record], claims: 
     return [replace(case, name=names[case.path]) for case in cases]
 
 
-def numbered(name: str) -> Iterator[str]:
-    return (f"{name}_{number}" for number in count(2))
-
-
 def _known_names(cases: Sequence[Case], sources: Mapping[str, Path]) -> dict[Path, str]:
     """The names of the cases whose files the folder knows, by whichever path they are reached."""
     names_at = defaultdict(list)
@@ -59,8 +55,7 @@ def _known_names(cases: Sequence[Case], sources: Mapping[str, Path]) -> dict[Pat
 
     names = {}
     for case in cases:
-        place = case.path.resolve()
-        if known := names_at[place, place.name if place.is_dir() else case.path.name]:
+        if known := names_at[case.path.resolve(), place_of(case.path).name]:
             names[case.path] = case.name if case.name in known else known[0]
             known.remove(names[case.path])
     return names
@@ -82,7 +77,11 @@ def _moved_names(cases: Sequence[Case], records: Mapping[str, Record]) -> dict[P
     return names
 
 
-def _supersedes(case: Case, failed: Record | None) -> bool:
-    if failed is None or failed.source is None:
+def _supersedes(case: Case, namesake: Record | None) -> bool:
+    """Whether a case is its namesake again: that patient's folder or a file in it, or a failed file, now mended."""
+    if namesake is None or namesake.source is None:
         return False
-    return not failed.source.exists() or failed.source.parent == case.path.parent.resolve()
+    place = place_of(case.path)
+    if place == namesake.source.parent or place.parent == namesake.source:
+        return True
+    return namesake.failed and (not namesake.source.exists() or namesake.source.parent == place.parent)

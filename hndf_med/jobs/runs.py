@@ -15,6 +15,7 @@ from typing import Any
 
 from hndf_med import __version__
 from hndf_med.errors import InputError
+from hndf_med.io.files import place_of
 from hndf_med.io.locks import Claim, folder_lock, live_claims, workspace
 from hndf_med.io.protection import Given, ProtectedFiles
 from hndf_med.io.publishing import Destination
@@ -137,8 +138,8 @@ def as_json(value: Any) -> Any:
     def plain(item: Any) -> Any:
         if is_dataclass(item) and not isinstance(item, type):
             return asdict(item)
-        if isinstance(item, Path):  # a link's own name is kept, since its suffix tells the format
-            return str(item.resolve() if item.is_dir() else item.parent.resolve() / item.name)
+        if isinstance(item, Path):
+            return str(place_of(item))
         return item.tolist()
 
     return json.loads(json.dumps(value, default=plain))

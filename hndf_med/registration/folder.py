@@ -15,6 +15,7 @@ from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.cases import Case
 from hndf_med.io.copies import find_copies
 from hndf_med.io.files import read_arrays, write_arrays
+from hndf_med.io.images import NiftiForms
 from hndf_med.io.meshes import MESH_SUFFIXES, read_mesh
 from hndf_med.io.records import SUMMARY, Record, case_records, read_record, read_run, record_path
 from hndf_med.io.tables import read_table
@@ -55,6 +56,8 @@ def write_fit(folder: Path, shape: Shape, fit: "Fit") -> None:
         arrays["input.faces"] = shape.surface.faces.astype(np.int32)
     if shape.dropped is not None:
         arrays |= _mask_arrays("dropped", shape.dropped)
+    if shape.forms is not None:
+        arrays |= shape.forms.to_arrays()
     write_arrays(fit_path(folder, shape.name), _KIND, _VERSION, arrays, {})
 
 
@@ -175,6 +178,10 @@ class RegisteredFolder:
         """The input file's whole grid. None when the input was a mesh."""
         arrays = self._fit(case)
         return Grid(tuple(arrays["grid.shape"].tolist()), arrays["grid.affine"]) if "mask" in arrays else None
+
+    def forms(self, case: str) -> NiftiForms | None:
+        """The input's qform and sform, if they differ, for volumes that must lie on it in every tool."""
+        return NiftiForms.from_arrays(self._fit(case))
 
     def warp(self, case: str) -> "Warp":
         from hndf_med.model.warp import Warp
