@@ -99,6 +99,8 @@ def markups(*points, **fields):
         ("a.fcsv", "# CoordinateSystem = 0\nid,-1.5,-2,3,0,0,0,1,1,1,0,tip,,\n"),
         ("a.csv", "label,r,a,s,defined\ntip,-1.5,-2,3,1\nx,0,0,0,0\n"),
         ("a.csv", "label,x,y,z\ntip\u00a0,1.5,2,3\nTip,1.5,2,3e\u22120"),
+        ("a.json", markups({"label": "tip", "position": [1.5, 2, 3], "positionStatus": "Defined "})),
+        ("a.csv", "label,x,y,z\ntip,\uff11\uff0e\uff15,2,3\nTotal,1.5,2,3"),
         ("a.CSV", "Z;Label;X;Y\n3;tip;1,5;2\n"),
     ],
 )
@@ -114,6 +116,7 @@ def test_landmarks_arrive_in_lps_millimetres(tmp_path, name, text):
         ("a.json", '{"markups": [', "line 1 is not valid JSON"),
         ("a.json", markups(), "no placed points"),
         ("a.json", markups({"position": [1, 2]}), "three coordinates"),
+        ("a.json", markups({"position": [1, 2, 3], "positionStatus": "set"}), "'set' is unknown"),
         ("a.csv", "label,x,y\ntip,1,2", "no coordinate columns"),
         ("a.csv", "label,x,y,z\ntip,1,2,n/a", "'n/a' is not a number"),
     ],

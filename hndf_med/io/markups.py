@@ -23,6 +23,10 @@ _SCHEMA = (
     "markups-schema-v1.0.3.json#"
 )
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+_FCSV_LABEL = 11
+_FCSV_STATUS = 14  # a column that newer versions add
+_FCSV_PLACED = "2"
+_STATUSES = ("defined", "undefined", "preview", "missing")
 _MM_PER_UNIT = {"mm": 1.0, "um": 1e-3, "cm": 10.0, "m": 1e3}
 
 Landmark = tuple[str, Points]
@@ -36,6 +40,7 @@ def landmark_files(place: str | Path | None, cases: Sequence[Case]) -> dict[Path
         if len(cases) > 1:
             raise InputError(f"{place}: is one file for {len(cases)} cases. Give a folder with a file for each.")
         return {cases[0].path: Path(place)}
+
     candidates = ((case, Path(place, case.name + suffix)) for suffix in LANDMARK_SUFFIXES[::-1] for case in cases)
     if files := {case.path: file for case, file in candidates if file.is_file()}:
         return files
@@ -46,11 +51,13 @@ def read_landmarks(path: Path) -> dict[str, Points]:
     """The placed points in LPS millimetres, as (n, 3) for each label. A point with no label gets its number."""
     path = Path(path)
     reader = {".json": _from_markups, ".fcsv": _from_fcsv}.get(path.suffix.lower(), _from_table)
+
     groups: dict[str, list[Points]] = {}
     spellings: dict[str, str] = {}  # `Ridge` and `ridge` are one landmark
     for number, (text, point) in enumerate(reader(path), 1):
         label = tidy(text) or str(number)
         groups.setdefault(spellings.setdefault(label.casefold(), label), []).append(point)
+
     if not groups:
         raise InputError(f"{path}: holds no placed points. Place the landmarks and save the file again.")
     return {label: np.array(points) for label, points in groups.items()}
@@ -60,6 +67,7 @@ def write_landmarks(path: Path, landmarks: Mapping[str, Points]) -> None:
     """Write LPS points as Slicer markups (`.mrk.json`, `.fcsv`) or as a table (`.csv`)."""
     path = Path(path)
     points = [(label, point) for label, band in landmarks.items() for point in np.reshape(band, (-1, 3)).tolist()]
+
     suffix = path.suffix.lower()
     if suffix == ".json":
         controls = [{"label": label, "position": point, "positionStatus": "defined"} for label, point in points]
@@ -84,23 +92,32 @@ def _from_markups(path: Path) -> Iterator[Landmark]:
             units = markup.get("coordinateUnits") or "mm"
             scale = _MM_PER_UNIT[units if isinstance(units, str) else units[0]]  # the long form is a coded term
             for point in markup.get("controlPoints") or []:
-                if (point.get("positionStatus") or "defined") == "defined":
+                if _is_placed(path, point.get("positionStatus") or "defined"):
                     position = _positions(path, [point.get("position")], markup.get("coordinateSystem") or "LPS")[0]
                     yield str(point.get("label") or ""), scale * position
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: not a Slicer markups file. Save the point list as .mrk.json from Slicer.") from error
 
 
+def _is_placed(path: Path, status: str) -> bool:
+    key = status.strip().casefold()
+    if key not in _STATUSES:
+        raise InputError(f"{path}: the positionStatus '{status}' is unknown. Use one of {', '.join(_STATUSES)}.")
+    return key == "defined"
+
+
 def _from_fcsv(path: Path) -> Iterator[Landmark]:
     text = read_text(path)
     stated = re.search(r"^#\s*CoordinateSystem\s*=\s*(\w+)", text, re.MULTILINE)
     space = stated[1] if stated else "RAS"  # old versions of Slicer wrote RAS, as 0 or not at all
+
     rows = [row for row in csv.reader(io.StringIO(text, newline="")) if any(row) and not row[0].startswith("#")]
-    if any(len(row) < 12 for row in rows):
+    if any(len(row) <= _FCSV_LABEL for row in rows):
         raise InputError(f"{path}: a row lacks the columns {_FCSV_COLUMNS}. Save it again from Slicer.")
-    rows = [row for row in rows if row[14:15] in ([], ["2"], [""])]  # newer versions add the status; 2 is placed
+    rows = [row for row in rows if len(row) <= _FCSV_STATUS or row[_FCSV_STATUS] in (_FCSV_PLACED, "")]
+
     points = _positions(path, [row[1:4] for row in rows], {"0": "RAS", "1": "LPS"}.get(space, space))
-    return zip((row[11] for row in rows), points, strict=True)
+    return zip((row[_FCSV_LABEL] for row in rows), points, strict=True)
 
 
 def _from_table(path: Path) -> Iterator[Landmark]:
@@ -110,8 +127,18 @@ def _from_table(path: Path) -> Iterator[Landmark]:
     axes = next((axes for axes in ("lps", "ras", "xyz") if all(row.keys() >= set(axes) for row in rows)), None)
     if axes is None:
         raise InputError(f"{path}: no coordinate columns. Name them x, y, z (LPS millimetres) or r, a, s.")
+
     points = _positions(path, [[row[axis] for axis in axes] for row in rows], "RAS" if axes == "ras" else "LPS")
-    return zip((row["label"] for row in rows), points, strict=True)
+    landmarks = [(row["label"], point) for row, point in zip(rows, points, strict=True)]
+    return iter(landmarks[:-1] if _ends_in_totals(landmarks) else landmarks)
+
+
+def _ends_in_totals(landmarks: list[Landmark]) -> bool:
+    """Whether the last row is a spreadsheet's sum of the others."""
+    if len(landmarks) < 2:
+        return False
+    *others, (label, point) = landmarks
+    return label.casefold() in ("total", "sum") and np.allclose(point, sum(other for _, other in others), atol=0.01)
 
 
 def _positions(path: Path, triples: list[Any], space: str) -> Points:
@@ -119,6 +146,7 @@ def _positions(path: Path, triples: list[Any], space: str) -> Points:
         raise InputError(f"{path}: the coordinate system is '{space}'. Save the points in LPS or RAS.")
     if not all(isinstance(triple, list) and len(triple) == 3 for triple in triples):
         raise InputError(f"{path}: a point does not have three coordinates. Place it, or delete it.")
+
     try:
         points = np.reshape(parse_numbers([str(value) for triple in triples for value in triple]), (-1, 3))
     except InputError as error:

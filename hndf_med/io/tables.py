@@ -14,6 +14,7 @@ from statistics import median_high
 from hndf_med.errors import InputError
 from hndf_med.io.text import read_text, tidy, write_text
 
+_TO_ASCII = {0x2212: "-"} | {0xFF00 + code - 0x20: chr(code) for code in range(0x21, 0x7F)}  # minus, and full width
 _DELIMITERS = ",;\t|"
 _PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _FORMULA = re.compile(rf"(?!{_PLAIN}\Z)'*\s*[=+\-@\t\r]")  # a spreadsheet would run this
@@ -64,7 +65,7 @@ def parse_number(text: str) -> float:
 
 def parse_numbers(texts: Sequence[str]) -> list[float]:
     """Numbers written in one style, such as a column's. `1,234` is read only if the others show what it means."""
-    cleaned = [re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", text.strip().replace("\u2212", "-")) for text in texts]
+    cleaned = [_plainly_typed(text) for text in texts]
     by_point = [_number(text, point=".", group=",") for text in cleaned]
     by_comma = [_number(text, point=",", group=".") for text in cleaned]
     for text, first, second in zip(texts, by_point, by_comma, strict=True):
@@ -79,6 +80,11 @@ def parse_numbers(texts: Sequence[str]) -> list[float]:
     if with_comma and point_fits == comma_fits:
         raise InputError(f"the comma in '{with_comma}' could mark decimals or thousands. Write numbers as in 1234.5.")
     return by_point if point_fits else by_comma
+
+
+def _plainly_typed(text: str) -> str:
+    """With ASCII digits and signs, and without the spaces or apostrophes that group thousands."""
+    return re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", text.strip().translate(_TO_ASCII))
 
 
 def _number(text: str, *, point: str, group: str) -> float:
