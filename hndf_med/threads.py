@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
 from itertools import chain, islice
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -66,7 +66,7 @@ class _Limits:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._blocks = 0
-        self._restore = ExitStack()
+        self._limiters: list[Any] = []
         self._limited: ThreadpoolController | None = None
         self._torch_threads = 0
 
@@ -74,7 +74,9 @@ class _Limits:
         with self._lock:
             libraries = _blas_libraries(len(sys.modules))
             if libraries is not self._limited:
-                self._restore.enter_context(libraries.limit(limits=1))
+                self._limiters.append(libraries.limit(limits=1))
+                with libraries.limit(limits=1):
+                    pass  # until it has left a block, threadpoolctl lets no other thread lift this thread's limit
                 self._limited = libraries
             self._blocks += 1
 
@@ -82,7 +84,9 @@ class _Limits:
         with self._lock:
             self._blocks -= 1
             if self._blocks == 0:
-                self._restore.close()
+                while self._limiters:
+                    with self._limiters.pop():
+                        pass  # leaving restores the counts that it found
                 self._limited = None
                 self._torch_threads = 0
 

@@ -1,3 +1,4 @@
+import errno
 import json
 import time
 from pathlib import Path
@@ -162,6 +163,26 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
         temporary.write_text("half")
         raise OSError("full")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["x"]
+
+
+@pytest.mark.parametrize("writer", ["torch to a stream", "torch to a path", "numpy"])
+def test_a_write_that_the_system_refuses_is_its_error_whoever_wrote(writer, tmp_path):
+    import resource
+
+    import torch
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with pytest.raises(OSError) as caught, atomic(tmp_path / "a.pt") as temporary, temporary.open("wb") as stream:
+            if writer == "numpy":
+                np.zeros(100_000).tofile(stream)
+            else:
+                torch.save(torch.zeros(100_000), stream if writer == "torch to a stream" else temporary)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (caught.value.errno, caught.value.filename) == (errno.EFBIG, str(tmp_path / "a.pt"))
+    assert not list(tmp_path.iterdir())
 
 
 def test_array_files_know_their_kind_and_version(tmp_path):

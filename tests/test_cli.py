@@ -12,6 +12,7 @@ import pytest
 import hndf_med
 from hndf_med import kernel_cache
 from hndf_med.cli import JOBS, main
+from hndf_med.console import speaking
 from hndf_med.io.tables import read_table
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -103,6 +104,20 @@ def test_a_full_disk_is_one_line(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", full)
     with pytest.raises(SystemExit, match="No space left"):
         main(["template", "--model", "pancreas", "--out", str(tmp_path / "t.vtp")])
+
+
+@pytest.mark.parametrize(
+    ("error", "remedy"),
+    [
+        (MemoryError(), "OMP_NUM_THREADS"),
+        (ModuleNotFoundError("No module named 'highdicom'", name="highdicom"), "Install highdicom"),
+        (OSError(errno.ENAMETOOLONG, "File name too long", "x"), "shorter"),
+        (hndf_med.InputError("a\nb. Use `overwrite=True`."), "a b. Use --overwrite."),
+    ],
+)
+def test_an_error_that_the_user_can_mend_is_one_line_with_its_remedy(error, remedy):
+    with pytest.raises(SystemExit, match=f"^error: [^\n]*{remedy}[^\n]*$"), speaking():
+        raise error
 
 
 def test_values_reach_the_job_as_typed(monkeypatch):

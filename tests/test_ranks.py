@@ -71,6 +71,25 @@ def test_registration(door, scans, registered, shared, tmp_path):
     assert contents(tmp_path, "meshes/*") == contents(registered, "meshes/*")
 
 
+OWN_CASES = """
+import os, subprocess, sys
+from hndf_med import preprocess
+from hndf_med.ranks import started_by_torchrun
+
+scans, out = sys.argv[1:]
+name = ("oblique", "plain")[int(os.environ["RANK"])]
+(case,) = preprocess(f"{scans}/{name}.nii.gz", out=f"{out}/{name}").cases
+assert case.case == name and started_by_torchrun()
+child = "from hndf_med.ranks import started_by_torchrun; assert not started_by_torchrun()"
+subprocess.run([sys.executable, "-c", child], check=True, start_new_session=True)
+"""
+
+
+def test_under_a_users_own_torchrun_each_rank_does_its_own_cases(scans, torchrun, tmp_path):
+    torchrun("--no-python", sys.executable, "-c", OWN_CASES, scans, tmp_path)
+    assert [file.name for file in sorted(tmp_path.glob("*/*.npz"))] == ["oblique.sdf.npz", "plain.sdf.npz"]
+
+
 def test_both_trainings(clubs, shared, tmp_path):
     files, one, two = sorted(clubs.glob("masks/case[0-4]*")), tmp_path / "one", tmp_path / "two"
     hndf_med.train(

@@ -61,7 +61,8 @@ def test_a_folder_reads_back_wherever_it_is_moved(registered, scans, tmp_path):
     assert folder.warp("oblique").to_patient(folder.template.vertices) == pytest.approx(mesh.vertices, abs=1e-3)
     assert np.array_equal(folder.mask("oblique").voxels, folder.shape("oblique").mask.voxels)
     assert folder.grid("oblique").shape == read_volume(scans / "oblique.nii.gz").grid.shape
-    assert folder.seen("oblique").all()
+    assert folder.seen("oblique").all() and folder.dropped("oblique") is None and not folder.copies
+    assert (folder.organ, folder.model_hash) == ("pancreas", folder.organ_model.hash)
     (folder.path / "meshes" / "plain.vtp").unlink()
     assert RegisteredFolder(folder.path).cases == ["oblique"]
 
@@ -125,6 +126,7 @@ def test_format_and_space_change_the_file_and_not_the_organ(exported, registered
 def test_the_shapeworks_project_names_particles_in_the_meshes_space(exported):
     (subject,) = json.loads((exported.path / "shapeworks.swproj").read_text())["data"]
     assert subject["name"] == "oblique" and (exported.path / subject["shape_1"]).is_file()
+    assert subject["groomed_1"] == subject["shape_1"]
     local, world = (np.loadtxt(exported.path / subject[f"{frame}_particles_1"]) for frame in ("local", "world"))
     assert local * (-1, -1, 1) == pytest.approx(exported.surface("oblique").vertices, abs=1e-4)
     assert np.linalg.norm(world - world[0], axis=1) == pytest.approx(np.linalg.norm(local - local[0], axis=1), abs=1e-3)
@@ -151,6 +153,23 @@ def test_a_mesh_registers_at_another_number_of_vertices(registered, tmp_path):
     assert len(folder.surface("plain").vertices) == len(folder.template.vertices) == 1500
     assert np.array_equal(folder.surface("plain").faces, read_mesh(mesh).faces)
     assert "no mask" in result.cases[0].values["notes"] and folder.mask("plain") is None
+    assert folder.input_surface("plain").volume == pytest.approx(folder.surface("plain").volume, rel=0.02)
+
+
+def test_a_copy_in_another_format_is_warned_of_and_a_changed_source_is_refused(registered, scans, tmp_path):
+    out = shutil.copytree(registered, tmp_path / "out")
+    volume = read_volume(scans / "plain.nii.gz")
+    volume = Volume(volume.voxels.copy(), volume.affine)
+    volume.voxels[:2, :2, :2] = 1
+    write_volume(tmp_path / "again.nrrd", volume)
+    (case,) = register(tmp_path / "again.nrrd", model="pancreas", out=out).cases
+    folder = RegisteredFolder(out)
+    assert case.status == "warning" and "copy of plain" in folder.warnings["again"]
+    assert folder.copies == {"again": "plain"} and folder.dropped("again").voxels.sum() == 8
+
+    shutil.copy(scans / "oblique.nii.gz", folder.source("again").path)
+    with pytest.raises(InputError, match="has moved or changed"):
+        folder.shape("again")
 
 
 def test_landmarks_that_match_no_case_are_refused(scans, tmp_path):

@@ -12,7 +12,7 @@ from pathlib import Path
 def ensure_kernel_cache() -> None:
     """Point NUMBA_CACHE_DIR at a temporary folder if it is unset and Numba's own places are read-only."""
     home_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111 (never raises)
-    places = (Path(__file__).parent / "__pycache__", home_cache / "numba")
+    places = (Path(__file__).parents[1] / "__pycache__", home_cache / "numba")
     if os.environ.get("NUMBA_CACHE_DIR") or any(map(_can_write, places)):
         return
     os.environ["NUMBA_CACHE_DIR"] = str(_private_temporary_folder())

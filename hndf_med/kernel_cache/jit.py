@@ -1,0 +1,111 @@
+"""Numba's `njit`, with a cache that is never stale.
+
+Numba compiles the functions and constants that a kernel uses into it, but notices only changes to the kernel's own
+file. Here the name of a cached kernel holds a hash of all that it uses, so changed code cannot find an old kernel.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+# What a sum of lanes means is found by type, and not by a name that could be followed from the kernel.
+_EXTENSIONS = hashlib.sha256((Path(__file__).parents[1] / "lanes.py").read_bytes()).hexdigest()
+
+
+def njit(*, cache: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """The decorator for every kernel in the package. It takes Numba's options."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        kernel = numba.njit(**options)(function)
+        if cache and not numba.config.DISABLE_JIT:
+            kernel._cache = _FreshCache(kernel)
+        return kernel
+
+    return decorate
+
+
+class _FreshCache(FunctionCache):
+    """The hash is taken on a kernel's first call, since what it uses may be defined further down its file."""
+
+    def __init__(self, kernel: Any) -> None:
+        super().__init__(kernel.py_func)
+        self._kernel = kernel
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        self._choose_file(signature)
+        return super().load_overload(signature, target_context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        self._choose_file(signature)
+        super().save_overload(signature, compiled)
+
+    def _choose_file(self, signature: Any) -> None:
+        parts = [_EXTENSIONS, *_describe(self._kernel, set()), *_describe_type(signature)]
+        digest = hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
+        self._cache_file = IndexDataCacheFile(self.cache_path, f"{self._impl.filename_base}-{digest}", digest)
+
+
+def _describe(value: Any, seen: set[int]) -> Iterator[str]:
+    """Text that changes whenever a value that a kernel uses would change its machine code."""
+    if isinstance(value, numba.core.dispatcher.Dispatcher):
+        yield from _describe(tuple(sorted(value.targetoptions.items())), seen)
+        yield from _describe_function(value.py_func, seen)
+    elif isinstance(value, FunctionType) and value.__module__.startswith("hndf_med."):
+        yield from _describe_function(value, seen)
+    elif isinstance(value, CodeType):
+        yield value.co_code.hex() + repr(value.co_names)
+        yield from _describe(value.co_consts, seen)
+    elif isinstance(value, tuple | set | frozenset):
+        yield repr(getattr(value, "_fields", len(value)))
+        for item in value if isinstance(value, tuple) else sorted(value, key=repr):
+            yield from _describe(item, seen)
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
+    elif isinstance(value, type):
+        yield f"{value.__module__} {value.__qualname__} {getattr(value, '_fields', '')}"
+    else:  # a number; or a module or a library's function, whose own text would hold a path or an address
+        yield str(getattr(value, "__name__", None) or f"{type(value).__name__} {value!r}")
+
+
+def _describe_function(function: FunctionType, seen: set[int]) -> Iterator[str]:
+    yield function.__qualname__
+    if id(function) in seen:
+        return
+    seen.add(id(function))
+
+    enclosed = tuple(cell.cell_contents for cell in function.__closure__ or ())
+    yield from _describe((function.__code__, function.__defaults__, enclosed), seen)
+
+    names = sorted(_names(function.__code__))
+    for scope in _scopes(function.__globals__, names):
+        yield from _describe(tuple(scope[name] for name in names if name in scope), seen)
+
+
+def _names(code: CodeType) -> set[str]:
+    """The globals and attributes that some code looks up."""
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _scopes(namespace: dict[str, Any], names: list[str]) -> list[dict[str, Any]]:
+    """A function's globals, and those of its own package's modules that it names, as in `vectors.dot`."""
+    package = namespace["__name__"].partition(".")[0]
+    modules = (namespace.get(name) for name in names)
+    own = (m for m in modules if isinstance(m, ModuleType) and m.__name__.partition(".")[0] == package)
+    return [namespace, *map(vars, own)]
+
+
+def _describe_type(kind: Any) -> Iterator[str]:
+    """Numba's own text for a named tuple leaves out its fields, whose order is compiled into the kernel."""
+    yield str(kind)
+    if isinstance(kind, numba.types.BaseNamedTuple):
+        yield from _describe(kind.instance_class, set())
+    if isinstance(kind, tuple | numba.types.BaseTuple):
+        for part in kind:
+            yield from _describe_type(part)
