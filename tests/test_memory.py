@@ -129,6 +129,16 @@ def test_a_tensor_that_never_had_an_affine_is_warned_of(step):
     assert not load_shape(step(tensor(organ()[None]))).warnings
 
 
+def test_giving_a_tensor_the_scans_affine_mends_its_header(tmp_path):
+    nib.Nifti1Image(organ(), None).to_filename(tmp_path / "unplaced.nii")
+    for path in (tmp_path / "unplaced.nii", save(tmp_path / "identity.nii", organ(), LPS_TO_RAS)):
+        loaded = LoadImage(ensure_channel_first=True)(path)
+        assert load_shape(loaded).warnings == load_shape(path).warnings != ()
+        assert load_shape(Spacing(2, mode="nearest")(loaded)).warnings
+        loaded.affine = LPS_TO_RAS @ AFFINE
+        assert not load_shape(loaded).warnings
+
+
 def test_pending_operations_are_carried_out_on_a_copy():
     mask = tensor(organ()[None]).float()
     lazy = BorderPad(2, lazy=True)(Flip(1, lazy=True)(mask))

@@ -157,26 +157,27 @@ def _as_numpy(values: Any) -> Array:
 
 def _placement_warnings(tensor: "MetaTensor") -> tuple[str, ...]:
     """What MONAI passes over in silence: it makes up an affine for a tensor or a NIfTI file that has none."""
+    is_as_loaded = np.array_equal(tensor.meta.get("original_affine", ()), tensor.affine)
+    if not (is_as_loaded or tensor.applied_operations):
+        return ()  # the affine is the user's own, and is checked as any grid's is
     if all(int(tensor.meta.get(code, 1)) <= 0 for code in ("sform_code", "qform_code")):
         return (NO_ORIENTATION,)
-    is_identity = np.array_equal(tensor.affine.cpu().numpy(), np.eye(4))  # which the checks of any grid find
-    return (_NO_AFFINE,) if _began_as_identity(tensor) and not is_identity else ()
+    return (_NO_AFFINE,) if not is_as_loaded and _began_as_identity(tensor) else ()
 
 
 def _began_as_identity(tensor: "MetaTensor") -> bool:
     """Whether the affine was the identity before MONAI's transforms changed it."""
     if "original_affine" in tensor.meta:
-        return np.array_equal(np.asarray(tensor.meta["original_affine"]), np.eye(4))
+        return np.array_equal(tensor.meta["original_affine"], np.eye(4))
 
-    affine, moved_by = np.reshape(tensor.affine.cpu().numpy(), (4, 4)), 0.0
+    affine = tensor.affine.numpy()
+    moved_by = 0.0
     for operation in tensor.applied_operations:
         details = operation.get("extra_info", {})
         if recorded := [details[key] for key in ("original_affine", "src_affine") if key in details]:
             affine = np.asarray(recorded[0])
             break
         moved_by = max(moved_by, float(np.linalg.norm(operation.get("orig_size", 0))))
-    if not moved_by:
-        return np.array_equal(affine, np.eye(4))
 
     # Crops, flips and rotations record no affine. They leave an identity's spacing at one, and its origin close by.
     unit_spacing = np.allclose(np.linalg.norm(affine[:3, :3], axis=0), 1, rtol=0, atol=1e-6)

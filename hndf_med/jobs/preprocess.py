@@ -43,7 +43,6 @@ def preprocess(
         overwrite: Replace files that preprocess did not write.
         sampling: How the signed distance is sampled.
     """
-    from hndf_med.io.cases import Case
     from hndf_med.io.discovery import find_cases
     from hndf_med.io.labels import as_labels
     from hndf_med.jobs.batch import Batch, run_batch
@@ -52,12 +51,11 @@ def preprocess(
 
     reading = Reading(labels=as_labels(label), side=side, flip=flip, input_space=input_space)
 
-    def work(case: Case, staged: Path) -> CaseResult:
+    def work(case: "Case", staged: Path) -> CaseResult:
         return save_case(staged, case, *prepare(case, None, reading, sampling))
 
-    batch = Batch(
-        "preprocess", Path(out), work, {"reading": reading, "sampling": sampling}, columns=COLUMNS, overwrite=overwrite
-    )
+    settings = {"reading": reading, "sampling": sampling}
+    batch = Batch("preprocess", Path(out), work, settings, columns=COLUMNS, overwrite=overwrite)
     return run_batch(batch, find_cases(inputs, labels=reading.labels, split=split))
 
 
@@ -74,6 +72,7 @@ def save_case(
         write_prepared(folder / f"{case.name}{PREPARED_SUFFIX}", shape, samples)
     else:
         warnings = (*warnings, "left out")
+
     values: dict[str, float | str] = {
         "volume_ml": round(shape.surface.volume / 1000, 3),
         "area_cm2": round(shape.surface.area / 100, 3),
@@ -82,4 +81,5 @@ def save_case(
     if shape.mask:
         values["slice_mm"] = round(float(shape.mask.grid.spacing_mm.max()), 3)
         values["dice"] = round(dice(shape.surface, shape.mask), 4)
-    return CaseResult(case.name, "warning" if warnings else "ok", "; ".join(warnings), values)
+
+    return CaseResult(case.name, "warning" if warnings else "ok", "; ".join(warnings), values, shape.fingerprint)

@@ -17,6 +17,7 @@ import numpy as np
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array, affine_from, mirror
 from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.geometry.voxels import run_starts
 from hndf_med.io.cases import case_name
 from hndf_med.io.images import Image, NiftiForms
 from hndf_med.io.labels import ALL, Organ, read_organ
@@ -29,7 +30,10 @@ from hndf_med.shapes.shape import Shape
 if TYPE_CHECKING:
     from monai.data import MetaTensor
 
-RECORD_KEY, WARNINGS_KEY, NOTES_KEY = META_KEYS = "hndf_med", "warnings", "notes"
+RECORD_KEY = "hndf_med"
+WARNINGS_KEY = "warnings"
+NOTES_KEY = "notes"
+META_KEYS = (RECORD_KEY, WARNINGS_KEY, NOTES_KEY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +46,6 @@ class Selection:
         organ: The voxels, the scan's grid and the remarks so far.
         side: Which of two large pieces cleaning is still to take.
         flip: The flip that has mended the header.
-        joined: Whether the labels are one organ. False for a label map that has only been cropped.
     """
 
     name: str
@@ -50,7 +53,6 @@ class Selection:
     organ: Organ
     side: Side | None = None
     flip: Flip | None = None
-    joined: bool = True
 
     def flipped(self, flip: Flip) -> "Selection":
         scan = flipped_grid(self.organ.grid, flip)
@@ -71,15 +73,20 @@ class Selection:
         with naming(self.path):
             return replace(extract_shape(self.name, self.organ), flip=self.flip)
 
-    def as_meta(self) -> dict[str, str]:
-        """All but the voxels, for `from_tensor`. It is text, which MONAI can collate and cache whatever its length."""
+    def as_meta(self, *, joined: list[int] | None = None) -> dict[str, str]:
+        """All but the voxels, for `from_tensor`. It is text, which MONAI can collate and cache whatever its length.
+
+        Args:
+            joined: The labels that are one organ, if that is not all of them.
+        """
         arrays = {"scan_shape": np.array(self.organ.grid.shape), "scan_affine": self.organ.grid.affine}
         if self.organ.dropped is not None:
             arrays |= {"dropped": self.organ.dropped.voxels, "dropped_affine": self.organ.dropped.affine}
         if self.organ.forms is not None:
             arrays |= self.organ.forms.to_arrays()
 
-        record = {"name": self.name, "side": self.side, "flip": self.flip, "joined": self.joined}
+        joined = sorted(_values(self.organ)) if joined is None else joined
+        record = {"name": self.name, "side": self.side, "flip": self.flip, "joined": joined}
         return {
             RECORD_KEY: json.dumps(record | {"arrays": _as_text(arrays)}),
             WARNINGS_KEY: "\n".join(self.organ.warnings),
@@ -102,8 +109,12 @@ class Selection:
         arrays = _from_text(record["arrays"])
         scan = Grid(tuple(arrays["scan_shape"].tolist()), arrays["scan_affine"])
 
-        labels = reading.labels or ((ALL,) if record["joined"] else ())
-        found = read_organ(replace(image, warnings=()), labels=labels)  # the header was judged when it was first read
+        image = replace(image, warnings=())  # the header was judged when it was first read
+        found = read_organ(image, labels=reading.labels or (ALL,))
+        joined = _values(found) <= set(record["joined"])  # a network's output inherits the record, with more labels
+        if not (reading.labels or joined):
+            found = read_organ(image)
+
         organ = replace(
             found,
             labels=_on_lattice(found.labels, scan),
@@ -116,9 +127,9 @@ class Selection:
         return cls(record["name"], image.path, organ, reading.side or record["side"], record["flip"])
 
 
-def is_joined(tensor: "MetaTensor") -> bool:
-    """Whether a transform has chosen the tensor's labels as one organ."""
-    return RECORD_KEY in tensor.meta and bool(json.loads(tensor.meta[RECORD_KEY])["joined"])
+def joined_labels(tensor: "MetaTensor") -> list[int]:
+    """The labels that a transform has chosen as one organ."""
+    return list(json.loads(tensor.meta[RECORD_KEY])["joined"]) if RECORD_KEY in tensor.meta else []
 
 
 def flip_axis(flip: Flip) -> int:
@@ -139,6 +150,11 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def _values(organ: Organ) -> set[int]:
+    flat = organ.labels.voxels.ravel(order="F")
+    return set(np.unique(flat[run_starts(flat)]).tolist()) - {0}
 
 
 def _as_text(arrays: dict[str, Any]) -> str:

@@ -25,7 +25,7 @@ from hndf_med.settings import Flip, SampleSettings, Side, Space
 from hndf_med.shapes.load import Source, load_shape, load_source
 from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.samples import grid_samples, near_samples, unit_sphere
-from hndf_med.shapes.selection import Selection, flipped_grid, is_joined
+from hndf_med.shapes.selection import Selection, flipped_grid, joined_labels
 from hndf_med.shapes.shape import Shape
 from hndf_med.transforms.tensors import Regridding, derived, file_header, labels_tensor, regridded
 
@@ -128,12 +128,12 @@ class CropToOrgan(Regridding):
             return mask
 
         mask = settled(mask)
-        everything = replace(Selection.from_tensor(mask, Reading(labels=(ALL,))), joined=is_joined(mask))
+        everything = Selection.from_tensor(mask, Reading(labels=(ALL,)))
         whole = tensor_grid(mask)
         grid = _widened(everything.organ.labels, np.full(3, self.margin), np.full(3, self.margin))
 
         values = regridded(channel_first(mask).as_tensor(), whole.affine, grid)
-        result = derived(mask, values, tensor_space(mask) @ grid.affine, everything.as_meta())
+        result = derived(mask, values, tensor_space(mask) @ grid.affine, everything.as_meta(joined=joined_labels(mask)))
         return self.traced(result, mask, whole.shape, grid.affine)
 
 

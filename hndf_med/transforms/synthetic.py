@@ -23,7 +23,7 @@ from hndf_med.transforms.tensors import file_header
 from hndf_med.transforms.with_model import ModelTransform
 
 _VOXELS_ALONG = 80  # the template's length, at the default spacing
-_ROOM = 1.8  # the default grid's sides over the template's, which leaves room for nearly every organ
+_ROOM = 2  # the default grid's sides over the template's, which leaves room for nearly every organ
 _SIZE_STEP = 16  # a UNet with four levels of stride 2 needs sizes that this divides
 _DRAWS = 10  # for one mask, before the grid is called too small
 _SPARE_NUMBERS = 10**9  # the organs that stand in for one that does not fit are numbered this far apart
