@@ -14,11 +14,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from hndf_med.geometry.spaces import Array, apply_affine
+from hndf_med.io.cases import Case
 from hndf_med.io.discovery import find_cases
 from hndf_med.io.masks import read_volume
 from hndf_med.jobs.atlas import atlas
-from hndf_med.propagation.atlas import read_labels
-from hndf_med.propagation.places import Place
+from hndf_med.propagation.label_maps import read_label_map
+from hndf_med.propagation.organs import MappedOrgan
 from hndf_med.propagation.resampling import OrganLabels
 from hndf_med.registration.folder import RegisteredFolder
 from hndf_med.threads import one_thread_each, parallel_map
@@ -32,18 +33,20 @@ def mean_dice(found: Array, truth: Array) -> float:
     return float(np.mean([2 * np.sum(ours & theirs) / (ours.sum() + theirs.sum()) for ours, theirs in pairs]))
 
 
-def score_case(folder: RegisteredFolder, labels: OrganLabels, files: dict[str, Path], case: str) -> dict[str, float]:
-    place = Place.of(folder, case)
-    count = len(place.organ_points)
-    points = place.organ_points[np.random.default_rng(0).choice(count, min(count, VOXELS), replace=False)]
+def score_case(folder: RegisteredFolder, labels: OrganLabels, files: dict[str, Case], case: str) -> dict[str, float]:
+    organ = MappedOrgan.of(folder, case)
+    voxels = np.argwhere(organ.mask.voxels)
+    drawn = np.random.default_rng(0).choice(len(voxels), min(len(voxels), VOXELS), replace=False)
+    points = apply_affine(organ.mask.affine, voxels[drawn])
+
     # The least-squares affine map between the two meshes has the benefit of the flow's own correspondence.
-    best = np.linalg.lstsq(np.insert(place.surface.vertices, 3, 1, axis=1), folder.template.vertices)[0]
+    best = np.linalg.lstsq(np.insert(organ.surface.vertices, 3, 1, axis=1), folder.template.vertices)[0]
     routes = {
-        "flow": place.to_template(points),
+        "flow": organ.to_template(points),
         "affine": np.insert(points, 3, 1, axis=1) @ best,
         "similarity": apply_affine(np.linalg.inv(folder.warp(case).pose).astype(float), points),
     }
-    truth = read_labels(files[case], place).at(points)
+    truth = OrganLabels.of(read_label_map(files[case]).labels, organ.mask).at(points)
     return {route: mean_dice(labels.at(on_template), truth) for route, on_template in routes.items()}
 
 
@@ -61,9 +64,9 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         file = (args.atlas or Path(scratch)) / "atlas.nii.gz"
         if not file.exists():
-            atlas(args.train, out=file.parent, labels_from=args.train_labels)
-        labels = OrganLabels.of(read_volume(file), Place.of(test, None).organ)
-    files = {case.name: case.path for case in find_cases(args.test_labels)}
+            atlas(args.train, out=file.parent, labels_from=args.train_labels, figures=False)
+        labels = OrganLabels.of(read_volume(file), MappedOrgan.of(test, None).mask)
+    files = {case.name: case for case in find_cases(args.test_labels)}
     with one_thread_each():
         rows = list(parallel_map(partial(score_case, test, labels, files), test.cases))
     for case, row in zip(test.cases, rows, strict=True):

@@ -3,10 +3,15 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from hndf_med.errors import InputError
 from hndf_med.jobs.results import BatchResult, CaseResult
+from hndf_med.settings import Space
+
+if TYPE_CHECKING:
+    from hndf_med.io.cases import Case
+    from hndf_med.registration.folder import RegisteredFolder
 
 _logger = logging.getLogger(__name__)
 
@@ -19,53 +24,95 @@ def transfer(
     from_: str | None = None,
     to: Sequence[str] | str = (),
     kind: Literal["labels", "image"] | None = None,
+    coordinates: Literal["original", "mended"] | None = None,
+    input_space: Space | None = None,
     overwrite: bool = False,
 ) -> BatchResult:
-    """Carry landmarks, values on a mesh, labels or an image between the template and patients.
+    """Carry landmarks, a mesh with its values, labels or an image between the template and patients.
 
     Writes one file for each target, named after it, and OUT/summary.csv, which for labels gives their volumes.
 
     Args:
-        file: Landmarks (.mrk.json, .fcsv, .csv), a mesh with values or colours, or a volume such as an atlas.
+        file: Landmarks (.mrk.json, .fcsv, .csv), a surface or volume mesh, or a volume such as an atlas.
         registered: The folder that register wrote.
         out: The output folder.
         from_: The case that the file belongs to. By default it belongs to the template.
         to: The cases to carry it to. By default, from a case to the template, and from the template to every case.
         kind: What a volume holds. By default this is judged from its values.
+        coordinates: For a case registered with --flip: whether the file lies on the original mask, or on the mended
+            mesh. By default this is judged from its content.
+        input_space: The coordinates of a mesh that does not state its own. LPS if not given; ITK-SNAP writes RAS.
         overwrite: Replace files that transfer did not write, and drop the results of another file.
     """
-    from hndf_med.io.cases import Case
-    from hndf_med.io.records import RUN_RECORD, read_record
-    from hndf_med.jobs.batch import Batch, run_batch
-    from hndf_med.propagation.payloads import load_cargo
-    from hndf_med.propagation.places import Place
+    from hndf_med.io.cases import Case, main_file
+    from hndf_med.jobs.batch import Batch, Task, run_batch
+    from hndf_med.propagation.belonging import owners
+    from hndf_med.propagation.loading import load_transferable
+    from hndf_med.propagation.organs import TEMPLATE, MappedOrgan
     from hndf_med.registration.folder import MODEL_COPY, RegisteredFolder, fit_path
 
-    earlier, what = read_record(Path(out) / RUN_RECORD), f"{Path(file).name} from {from_ or 'the template'}"
-    if earlier and (held := earlier.origin["settings"].get("carried", what)) != what and not overwrite:
+    given = Case("", main_file(Path(file)))
+    carried = f"{given.path.name} from {from_ or 'the template'}"
+    _keep_other_results(Path(out), given, carried, overwrite=overwrite)
+
+    folder = RegisteredFolder(registered)
+    names = _target_names(folder, from_, to)
+    owner = owners(folder, coordinates)(from_)
+    content = load_transferable(given.path, owner, kind=kind, input_space=input_space)
+
+    def map_file(case: str | None) -> Path:
+        return fit_path(folder.path, case) if case else folder.path / MODEL_COPY
+
+    def work(task: Task, staged: Path) -> CaseResult:
+        target = task.name if names else None
+        written = content.write(MappedOrgan.of(folder, target), staged / f"{task.name}{content.suffix}")
+
+        warned = [case for case in dict.fromkeys((from_, target)) if case in folder.warnings]
+        doubts = [f"registration warned of {case}: {folder.warnings[str(case)]}" for case in warned]
+        doubts += [*content.warnings, *written.warnings]
+        return CaseResult(task.name, "warning" if doubts else "ok", "; ".join(doubts), written.values)
+
+    hashes = [given.content_hash(), Case("", map_file(from_)).content_hash()]
+    reading = {"kind": kind, "coordinates": coordinates, "input_space": input_space}
+    batch = Batch(
+        "transfer",
+        Path(out),
+        work,
+        settings={"carried": carried, "source": hashes, **reading},
+        columns=content.columns,
+        shared=("source", *reading),
+        inputs=[given, folder.path],
+        overwrite=overwrite,
+    )
+    return run_batch(batch, [Task(name, map_file(name)) for name in names] or [Task(TEMPLATE, map_file(None))])
+
+
+def _keep_other_results(out: Path, given: "Case", carried: str, *, overwrite: bool) -> None:
+    """Results are named after their targets, so those of another file would be replaced without a trace."""
+    from hndf_med.io.protection import ProtectedFiles
+    from hndf_med.io.records import read_run, written_files
+
+    inputs = ProtectedFiles([given], out)
+    for result in written_files(out):
+        inputs.refuse(result)
+
+    earlier = read_run(out)
+    held = earlier.settings.get("carried", carried) if earlier else carried
+    if held != carried and not overwrite:
         raise InputError(f"{out}: holds {held}, which this would replace. Use another --out, or --overwrite.")
-    folder, names = RegisteredFolder(registered), list(dict.fromkeys([to] if isinstance(to, str) else to))
-    if not names and from_ is None:
-        names = folder.cases
-        for case in folder.without_mesh:
-            _logger.warning("left out: %s: %s", case.name, case.reason)
-    if unknown := [name for name in names if name not in folder.cases]:
-        raise InputError(f"{registered}: has no mesh for '{unknown[0]}'. Choose --to among its summary.csv's cases.")
+
+
+def _target_names(folder: "RegisteredFolder", from_: str | None, to: Sequence[str] | str) -> list[str]:
+    """The cases to carry to. None at all stands for the template."""
     if not folder.cases:
-        raise InputError(f"{registered}: holds no registered case. See its summary.csv for why they failed.")
-    cargo, warned = load_cargo(Path(file), Place.of(folder, from_), kind=kind), folder.warnings
-    targets: dict[Path, str | None] = {fit_path(folder.path, name): name for name in names}
-    targets = targets or {folder.path / MODEL_COPY: None}
+        raise InputError(f"{folder.path}: holds no registered case. See its summary.csv for why they failed.")
 
-    def work(case: Case, staged: Path) -> CaseResult:
-        target = targets[case.path]
-        values = cargo.deliver(Place.of(folder, target), staged / f"{case.name}{cargo.suffix}")
-        doubts = [f"registration warned of {name}: {warned[name]}" for name in warned if name in (from_, target)]
-        doubts += cargo.warnings
-        return CaseResult(case.name, "warning" if doubts else "ok", "; ".join(doubts), values)
+    names = list(dict.fromkeys([to] if isinstance(to, str) else to))
+    if unknown := [name for name in names if name not in folder.cases]:
+        raise InputError(f"{folder.path}: has no mesh for '{unknown[0]}'. Choose --to among its summary.csv's cases.")
+    if names or from_:
+        return names
 
-    source = fit_path(folder.path, from_) if from_ else folder.path / MODEL_COPY
-    hashes = [Case("", path).content_hash() for path in (Path(file), source)]
-    settings = {"carried": what, "source": hashes, "kind": kind}
-    batch = Batch("transfer", Path(out), work, settings, cargo.columns, shared=("source", "kind"), overwrite=overwrite)
-    return run_batch(batch, [Case(name or "template", path) for path, name in targets.items()])
+    for case in folder.without_mesh:
+        _logger.warning("left out: %s: %s", case.name, case.reason)
+    return folder.cases

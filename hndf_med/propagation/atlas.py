@@ -1,56 +1,187 @@
-"""An atlas: the label that most cases have at each place in the template."""
+"""An atlas: how often each label lies at each place of the template, and which lies there most often."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from hndf_med.errors import InputError
-from hndf_med.geometry.spaces import Array
-from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.volume import Volume
-from hndf_med.io.cases import Case
-from hndf_med.io.labels import ALL
-from hndf_med.progress import progress
-from hndf_med.propagation.carry import compact, on_grid, vote
-from hndf_med.propagation.places import Place
-from hndf_med.propagation.resampling import OrganLabels
-from hndf_med.threads import parallel_map
+from hndf_med.geometry.voxels import Box, cropped
+from hndf_med.io.labels import ALL, name_key
+from hndf_med.propagation.carry import carry_voxels, on_grid
+from hndf_med.propagation.organs import MappedOrgan
+from hndf_med.propagation.resampling import OrganLabels, compact, label_counts, label_volumes_ml, nearest_values
+from hndf_med.propagation.sites import Sites
+
+_COARSENESS_AROUND = 3  # see `carry_voxels`. The flow has no fine detail away from the surface.
 
 
 @dataclass(frozen=True, eq=False)
-class Atlas:
+class Ballot:
+    """One case's label at each site, and the names and whole volumes of its labels."""
+
+    labels: Array
+    names: Mapping[int, str] = field(default_factory=dict)
+    volumes_ml: Mapping[int, float] = field(default_factory=dict)
+
+
+def cast_ballot(
+    sites: Sites, organ: MappedOrgan, labels: Volume, within: OrganLabels, names: Mapping[int, str]
+) -> Ballot:
+    """For a case's `labels`, in its organ's coordinates, and the part of them that lies `within` the organ."""
+    template = sites.template
+    volumes_ml = label_volumes_ml(labels)
+
+    def outside_organ(points: Points) -> Array:
+        return nearest_values(labels, points) * ~nearest_values(organ.mask, points)
+
+    found = np.zeros(sites.count, labels.voxels.dtype)
+    if within.values:
+        found[sites.inside] = carry_voxels(within.at, organ, template)
+        found[sites.vertices] = within.at(organ.to_patient(template.surface.vertices))
+    if not np.isclose(sum(volumes_ml.values()), sum(within.volumes_ml.values()), rtol=1e-3):
+        region = sites.around
+        found[sites.outside] = carry_voxels(
+            outside_organ, organ, template, region=region, coarseness=_COARSENESS_AROUND
+        )
+    return Ballot(found, names, volumes_ml)
+
+
+@dataclass(eq=False)
+class LabelCount:
+    """How many cases have one label at each site, and anywhere in each vertex's column.
+
+    Attributes:
+        value: Its number in the atlas.
+        name: Empty if the files gave none.
+        at_sites: Cases, for each site.
+        in_columns: Cases, for each vertex.
+        volumes_ml: Its whole volume in each case that has it at some site.
+    """
+
+    value: int
+    name: str
+    at_sites: Array
+    in_columns: Array
+    volumes_ml: list[float] = field(default_factory=list)
+
+    @property
+    def description(self) -> str:
+        return f"{self.value} ({self.name})" if self.name else str(self.value)
+
+    @property
+    def keys(self) -> set[str]:
+        """What a user may call it."""
+        return {str(self.value), name_key(self.name)}
+
+
+class Tally:
+    """Ballots, counted one at a time. Labels that have names are matched by name, since files number them freely."""
+
+    def __init__(self, sites: Sites) -> None:
+        self.sites = sites
+        self.cases = 0
+        self._counts: dict[int, LabelCount] = {}
+        self._number_of_name: dict[str, int] = {}
+
+    def add(self, ballot: Ballot) -> None:
+        self.cases += 1
+        present = sorted(label_counts(ballot.labels).keys() - {0})
+        for value in present:
+            name = ballot.names.get(value, "")
+            count = self._count_for(value, "" if name == str(value) else name, present)
+            has_it = ballot.labels == value
+            count.at_sites += has_it
+            count.in_columns += has_it[self.sites.columns].any(axis=1)
+            count.volumes_ml.append(ballot.volumes_ml.get(value, 0))
+
+    def atlas(self) -> "Atlas":
+        """Without the labels that never lie in or against the organ."""
+        inside = self.sites.inside
+        kept = [c for _, c in sorted(self._counts.items()) if c.in_columns.any() or c.at_sites[inside].any()]
+        return Atlas(self.sites, self.cases, kept)
+
+    def _count_for(self, value: int, name: str, present: list[int]) -> LabelCount:
+        number = value
+        if name:
+            is_taken = value in self._number_of_name.values()
+            unused = max([*self._counts, *present]) + 1
+            number = self._number_of_name.setdefault(name_key(name), unused if is_taken else value)
+
+        if number not in self._counts:
+            sizes = (self.sites.count, len(self.sites.columns))
+            self._counts[number] = LabelCount(number, name, *(np.zeros(size, np.uint32) for size in sizes))
+        count = self._counts[number]
+        count.name = count.name or name
+        return count
+
+
+@dataclass(frozen=True)
+class Vote:
     """The winning label and the share of cases that gave it, throughout the template and at its vertices."""
 
     labels: Volume
     agreement: Volume
-    surface: Surface
     vertex_labels: Array
     vertex_agreement: Array
 
 
-def build_atlas(template: Place, label_files: Mapping[str, Path], place_of: Callable[[str], Place]) -> Atlas:
-    """`label_files` gives a label map for each registered case that is to vote."""
-    voxels = len(template.organ_points)
-    points = np.concatenate([template.organ_points, template.surface.vertices])
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """The labels of `cases` cases, on the template. Each share is of all these, with the label or without."""
 
-    def ballot(case: str) -> Array:
-        place = place_of(case)
-        return read_labels(label_files[case], place).at(template.carry(points, place))
+    sites: Sites
+    cases: int
+    labels: list[LabelCount]
 
-    labels, agreement = vote(progress(parallel_map(ballot, label_files), "atlas", len(label_files)))
-    volumes = (on_grid(values[:voxels], template) for values in (compact(labels), agreement))
-    return Atlas(next(volumes), next(volumes), template.surface, labels[voxels:], agreement[voxels:])
+    def chosen(self, wanted: Sequence[str]) -> list[LabelCount]:
+        """The labels with these numbers or names. All, if none is given."""
+        keys = set(map(name_key, wanted))
+        if not keys or ALL in keys:
+            return self.labels
+        if missing := sorted(keys - {key for label in self.labels for key in label.keys}):
+            found = ", ".join(label.description for label in self.labels)
+            raise InputError(f"no case has label {missing[0]} in or against the organ. Choose `label=` among {found}.")
+        return [label for label in self.labels if keys & label.keys]
 
+    def vote(self) -> Vote:
+        """The arg max of the frequencies, among which is that of no label. A tie goes to the lowest number."""
+        voting = slice(self.sites.outside.start)
+        most = np.full(voting.stop, self.cases, np.uint32)
+        for label in self.labels:
+            most -= label.at_sites[voting]
 
-def read_labels(path: Path, place: Place) -> OrganLabels:
-    """Only the box round the labels is ever in memory."""
-    case = Case(place.name, path)
-    if case.is_mesh or case.is_prepared:
-        raise InputError(f"{path}: holds no voxels with labels. Give a folder of label maps with --labels-from.")
-    found = case.read_organ(labels=[ALL])
-    labels = OrganLabels.of(place.mended(found.labels, found.grid), place.organ)
-    if not labels.values:
-        raise InputError(f"{path}: has no label within the organ of {place.name}. Check that it is that case's file.")
-    return labels
+        winners = np.zeros(voting.stop, np.int64)
+        for label in self.labels:
+            winners[label.at_sites[voting] > most] = label.value
+            np.maximum(most, label.at_sites[voting], out=most)
+
+        agreement = self._share(most)
+        inside, vertices = self.sites.inside, self.sites.vertices
+        return Vote(
+            on_grid(compact(winners[inside]), self.sites.template),
+            on_grid(agreement[inside], self.sites.template),
+            winners[vertices],
+            agreement[vertices],
+        )
+
+    def frequency(self, label: LabelCount) -> Volume:
+        """The share of cases with the label at each voxel. The grid is the vote's, widened if labels lie beyond it."""
+        return cropped(self.sites.volume(self._share(label.at_sites)), self._box)
+
+    def projected_frequency(self, label: LabelCount) -> Array:
+        """For each vertex, the share of cases that have the label against it, or under it to the organ's middle."""
+        return self._share(label.in_columns)
+
+    @cached_property
+    def _box(self) -> Box:
+        labelled = np.zeros(self.sites.count, bool)
+        for label in self.labels:
+            labelled |= label.at_sites > 0
+        return self.sites.box_holding(labelled)
+
+    def _share(self, cases: Array) -> Array:
+        return (cases / self.cases).astype(np.float32)
