@@ -1,13 +1,17 @@
 # AbdomenCT-1K livers or pancreases. Lists your download in OUT/manifest.json, and keeps the sound cases.
 #   python -m monai.bundle run --config_file preprocessing/abdomenct_1k.yaml --data MASKS --output_dir OUT --organ liver
 
+imports:
+  - $import os
+  - $import sys
+
 data: ???
 output_dir: ???
 organ: ??? # liver or pancreas
 split: training
 test_share: 0.0
 overwrite: false
-bundle_root: null # the folder above this one
+bundle_root: $os.path.dirname(os.path.abspath(sys.path[1])) # above this folder, which MONAI puts on the path
 
 # The paper keeps 573 livers and 693 pancreases after filtering, by rules that its main text does not give.
 # These rules are ours: no warning (cut off, in pieces, placeholder spacing), a plausible volume, and thin enough slices.

@@ -1,11 +1,15 @@
 # LiTS livers. The eight Couinaud segments are joined, and each vertex remembers its own.
 #   python -m monai.bundle run --config_file preprocessing/liver_lits.yaml --data MASKS --output_dir OUT
 
+imports:
+  - $import os
+  - $import sys
+
 data: ???
 output_dir: ???
 split: training
 overwrite: false
-bundle_root: null # the folder above this one
+bundle_root: $os.path.dirname(os.path.abspath(sys.path[1])) # above this folder, which MONAI puts on the path
 manifest: $@bundle_root + '/data_manifests/liver_lits.json'
 
 transform:

@@ -1,11 +1,15 @@
 # NIH Pancreas-CT.
 #   python -m monai.bundle run --config_file preprocessing/pancreas_ct.yaml --data MASKS --output_dir OUT
 
+imports:
+  - $import os
+  - $import sys
+
 data: ???
 output_dir: ???
 split: training
 overwrite: false
-bundle_root: null # the folder above this one
+bundle_root: $os.path.dirname(os.path.abspath(sys.path[1])) # above this folder, which MONAI puts on the path
 manifest: $@bundle_root + '/data_manifests/pancreas_ct.json'
 
 transform:

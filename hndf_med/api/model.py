@@ -41,7 +41,12 @@ def load_model(model: str | Path, device: str = "cpu") -> "Model":
     """
     with torch.inference_mode(False):  # tensors made in that mode could take no part in a fit
         organ = load_organ_model(model, device)
-        return Model([OrganNetwork(organ)], generator_file=weight_files(model)[1])
+        return Model([OrganNetwork(organ)], files=weight_files(model))
+
+
+def open_model(model: "str | Path | Model", device: str = "cpu") -> "Model":
+    """`load_model`, unless the model is open already."""
+    return model if isinstance(model, Model) else load_model(model, device)
 
 
 class Model(nn.Module):
@@ -55,15 +60,15 @@ class Model(nn.Module):
 
     Args:
         organs: Each organ's network. The present format holds one.
-        generator_file: The generator's weights, which are read when the first organ is sampled.
+        files: The weights that it came from, and its generator's, which are read when the first organ is sampled.
     """
 
-    def __init__(self, organs: Sequence[OrganNetwork], *, generator_file: Path | None = None) -> None:
+    def __init__(self, organs: Sequence[OrganNetwork], *, files: tuple[Path, ...] = ()) -> None:
         super().__init__()
         refuse((len(organs) != 1, f"a model has one organ, not {len(organs)}."))
         self.format = nn.Buffer(format_entry("model", MODEL_FORMAT))
         self.organs = nn.ModuleList(organs)
-        self.generator_file = generator_file
+        self.files = files
         self._as_trained: OrganModel | None = None  # before `with_vertices`, since a generator knows only that mesh
         self._sampler: Sampler | None = None
 
@@ -92,7 +97,7 @@ class Model(nn.Module):
         remeshed = self.organ_model.with_vertices(count)
         if remeshed is self.organ_model:
             return self
-        model = Model([OrganNetwork(remeshed)], generator_file=self.generator_file)
+        model = Model([OrganNetwork(remeshed)], files=self.files)
         model._as_trained = self._as_trained or self.organ_model
         model._sampler = self._sampler
         return model
@@ -133,6 +138,8 @@ class Model(nn.Module):
             InputError: The input is unusable, or no valid mesh can be made of it.
         """
         refuse((landmarks and flip, "landmarks may lie in the mirrored or the mended space. Drop `flip=` or them."))
+        if not self.organ_model.template.faces.any():
+            raise InputError("this network holds no weights yet. Load its state, or use hndf_med.load_model.")
         reading = Reading(labels=as_labels(label), organ=self.organ, side=side, flip=flip, input_space=input_space)
         points = _landmark_points(landmarks)
         with _fitting_mode():
@@ -184,9 +191,9 @@ class Model(nn.Module):
         from hndf_med.generation.sampling import load_sampler
 
         if self._sampler is None:
-            if self.generator_file is None:
+            if not self.files:
                 raise InputError("this model was opened without its generator. Open it with hndf_med.load_model.")
-            self._sampler = load_sampler(self.generator_file, self._as_trained or self.organ_model)
+            self._sampler = load_sampler(self.files[1], self._as_trained or self.organ_model)
         return self._sampler
 
     @sampler.setter

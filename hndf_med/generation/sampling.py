@@ -1,5 +1,6 @@
 """From a generator's draws to valid meshes."""
 
+import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,6 +35,17 @@ class Sampler:
 
     model: OrganModel
     generator: Generator
+
+    @property
+    def hash(self) -> str:
+        """Changes with the weights and with the scheduler."""
+        digest = hashlib.sha256()
+        scheduler = self.generator.diffusion.inferer.scheduler
+        plain = {key: value for key, value in vars(scheduler).items() if isinstance(value, str | int | float)}
+        digest.update(f"{type(scheduler).__name__} {plain}".encode())
+        for tensor in (*self.generator.state_dict().values(), scheduler.alphas_cumprod, scheduler.timesteps):
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()
 
     def draw(
         self,

@@ -3,10 +3,15 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hndf_med.errors import InputError, refuse
-from hndf_med.jobs.options import STL_WARNING, Labels, MeshFormat
+from hndf_med.jobs.options import STL_WARNING, Labels, MeshFormat, ModelOption, naming_once
 from hndf_med.settings import Space
+
+if TYPE_CHECKING:
+    from hndf_med.api.model import Model
+    from hndf_med.api.results import Registration
 
 _MOST_SHAPES = 100_000
 
@@ -15,7 +20,7 @@ _logger = logging.getLogger(__name__)
 
 def generate(
     *,
-    model: str | Path,
+    model: ModelOption,
     out: str | Path,
     count: int = 10,
     seed: int = 0,
@@ -34,7 +39,8 @@ def generate(
 ) -> Path:
     """Make synthetic organs, in correspondence with the model's registered patients.
 
-    Writes OUT/meshes/sample_K.vtp and OUT/summary.csv. Shape K depends on the seed and on K, not on the count.
+    Writes OUT/meshes/sample_K.vtp and OUT/summary.csv. Shape K depends on the seed and on K, not on the count, and a
+    second run makes only the shapes that are missing.
 
     Args:
         model: pancreas, liver, or a trained model's folder.
@@ -65,55 +71,91 @@ def generate(
     )
     import numpy as np
 
-    from hndf_med.api.model import STRENGTH, load_model
-    from hndf_med.api.results import checked_spacing
-    from hndf_med.io.files import content_hash
+    from hndf_med.api.model import STRENGTH, open_model
+    from hndf_med.api.results import Sample, checked_spacing
     from hndf_med.io.labels import as_labels
     from hndf_med.io.masks import write_volume
     from hndf_med.io.meshes import write_mesh
-    from hndf_med.io.tables import write_table
-    from hndf_med.jobs.runs import changed_settings, one_run
-    from hndf_med.model.weights import weight_files
-    from hndf_med.progress import progress
-    from hndf_med.threads import one_thread_each, parallel_map
+    from hndf_med.jobs.batch import Batch, Task, run_batch
+    from hndf_med.jobs.results import CaseResult
 
-    out, spacing, labels, loaded = Path(out), np.ravel(spacing_mm), as_labels(label), load_model(model, device)
+    loaded = open_model(model, device)
     strength = STRENGTH if strength is None else strength
-    if len(spacing):
-        checked_spacing(spacing_mm, loaded.template)
+    spacing = checked_spacing(spacing_mm, loaded.template).tolist() if np.size(spacing_mm) else []
     loaded.sampler.check_volume(volume_ml)
-    meshed = loaded.with_vertices(vertices)
-    settings = {"model": meshed.hash, "generator": content_hash(weight_files(model)[1]), "seed": seed}
-    settings |= {"volume_ml": volume_ml, "like": like, "strength": strength, "morph_to": morph_to, "label": labels}
-    settings |= {"count": count, "spacing_mm": spacing, "format": format, "space": space}
-    changed = changed_settings(out, settings)
-    if changed and not overwrite and (morph_to or changed.keys() != {"count"} or changed["count"] > count):
-        option = next(iter(changed)).replace("_", "-")
-        raise InputError(f"{out}: holds results made with another {option}. Use another --out, or --overwrite.")
     if format == "stl":
         _logger.warning(STL_WARNING)
 
-    with one_thread_each(), one_run("generate", out, settings, overwrite=overwrite) as staged:
-        start, end = (loaded.register(file, label=labels) if file else None for file in (like, morph_to))
+    start = _patient(loaded, like, label) if like else None
+    end = _patient(loaded, morph_to, label) if morph_to else None
+    meshed = loaded.with_vertices(vertices)
+    numbers = {f"sample_{number:05d}": number for number in range(count)}
 
-        def work(number: int) -> dict[str, str | float]:
-            if start and end:
-                sample = meshed.morph(start, end, number / (count - 1))
-            else:
-                sample = meshed.sample(seed, number=number, volume_ml=volume_ml, like=start, strength=strength)
-            name, surface, remedies, redraws = f"sample_{number:05d}", sample.surface, sample.remedies, sample.redraws
-            write_mesh(staged / "meshes" / f"{name}.{format}", surface, space=space)
-            if len(spacing):
-                write_volume(staged / "masks" / f"{name}.nii.gz", sample.mask(spacing_mm))
-            sizes = {"volume_ml": round(surface.volume / 1000, 3), "area_cm2": round(surface.area / 100, 3)}
-            return {"case": name, **sizes, "remedies": remedies, "redraws": redraws}
+    def make(number: int) -> Sample:
+        if start and end:
+            return meshed.morph(start, end, number / (count - 1))
+        return meshed.sample(seed, number=number, volume_ml=volume_ml, like=start, strength=strength)
 
-        rows = list(progress(parallel_map(work, range(count)), "generate", count))
-        write_table(staged / "summary.csv", rows)
-    mended = (sum(bool(row[key]) for row in rows) for key in ("remedies", "redraws"))
-    _logger.info("%d organs; %d needed a remedy and %d a redraw.", count, *mended)
+    def work(task: Task, staged: Path) -> CaseResult:
+        sample = make(numbers[task.name])
+        write_mesh(staged / "meshes" / f"{task.name}.{format}", sample.surface, space=space)
+        if spacing:
+            write_volume(staged / "masks" / f"{task.name}.nii.gz", sample.mask(spacing))
+        sizes = {"volume_ml": round(sample.surface.volume / 1000, 3), "area_cm2": round(sample.surface.area / 100, 3)}
+        return CaseResult(task.name, "ok", values={**sizes, "remedies": sample.remedies, "redraws": sample.redraws})
+
+    settings = {
+        "model": meshed.hash,
+        "generator": loaded.sampler.hash,
+        "seed": seed,
+        "volume_ml": volume_ml,
+        "like": start and start.shape.fingerprint,
+        "strength": strength,
+        "morph_to": end and (end.shape.fingerprint, count),  # a morph's steps depend on how many there are
+        "label": as_labels(label),
+        "spacing_mm": spacing,
+        "format": format,
+        "space": space,
+    }
+    batch = Batch(
+        "generate",
+        Path(out),
+        work,
+        settings,
+        columns=("volume_ml", "area_cm2", "remedies", "redraws", "status", "message"),
+        shared=tuple(settings),
+        inputs=[like, morph_to, *loaded.files],
+        is_whole_set=True,
+        overwrite=overwrite,
+    )
+    result = run_batch(batch, [Task(name) for name in numbers])
+    if result.failed:
+        raise InputError(f"{out}: {result.failed[0].case} failed. {result.failed[0].message}")
+
+    remedied, redrawn = (sum(bool(case.values[key]) for case in result.cases) for key in ("remedies", "redraws"))
+    _logger.info("%d organs; %d needed a remedy and %d a redraw.", count, remedied, redrawn)
     if report:
+        from hndf_med.ranks import on_first_rank
         from hndf_med.report.folders import write_report
 
-        _logger.info("Report: %s", write_report(out))
-    return out
+        _logger.info("Report: %s", on_first_rank(lambda: write_report(Path(out))))
+    return Path(out)
+
+
+def _patient(model: "Model", path: str | Path, label: Labels) -> "Registration":
+    """One patient's sound registration."""
+    from hndf_med.io.discovery import find_cases
+    from hndf_med.io.labels import as_labels
+
+    cases = find_cases([path], labels=as_labels(label), organ=model.organ)
+    if len(cases) > 1:
+        raise InputError(f"{path}: holds {len(cases)} cases. Give one patient's file.")
+
+    remedy = "For register's other options, register this case first, and give its mesh here."
+    try:
+        patient = model.register(cases[0], label=label)
+    except InputError as error:
+        raise InputError(f"{naming_once(path, error)} {remedy}") from error
+    if patient.warnings:
+        raise InputError(f"{path}: {'; '.join(patient.warnings)}. {remedy}")
+    return patient

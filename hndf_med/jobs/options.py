@@ -3,7 +3,14 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+if TYPE_CHECKING:
+    from hndf_med.api.model import Model
+
+    ModelOption: TypeAlias = str | Path | Model
+else:  # the command line reads this hint, and must not wait for torch
+    ModelOption = str | Path
 
 Inputs: TypeAlias = Sequence[str | Path] | str | Path
 Labels: TypeAlias = Sequence[str | int] | str | int
@@ -28,3 +35,8 @@ def as_flags(message: str) -> str:
         return f"--{name} {value}".strip()
 
     return _KEYWORD.sub(flag, message)
+
+
+def naming_once(path: str | Path, error: Exception) -> str:
+    """The error's message, starting with the file that it is about."""
+    return str(error) if str(error).startswith(str(path)) else f"{path}: {error}"

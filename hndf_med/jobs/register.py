@@ -1,22 +1,16 @@
 """The `register` command."""
 
-import logging
-from collections.abc import Mapping
 from pathlib import Path
 
-from hndf_med.errors import InputError, refuse
-from hndf_med.jobs.options import STL_WARNING, Inputs, Labels, MeshFormat, Split
-from hndf_med.jobs.results import BatchResult, CaseResult
-from hndf_med.ranks import on_first_rank
+from hndf_med.jobs.options import Inputs, Labels, MeshFormat, ModelOption, Split
+from hndf_med.jobs.results import BatchResult
 from hndf_med.settings import FitSettings, Flip, Side, Space
-
-_logger = logging.getLogger(__name__)
 
 
 def register(
     inputs: Inputs,
     *,
-    model: str | Path,
+    model: ModelOption,
     out: str | Path,
     label: Labels = (),
     split: Split = "all",
@@ -64,76 +58,22 @@ def register(
         overwrite: Replace files that register did not write, and drop cases made with another model.
         fit: How each shape is fitted.
     """
-    refuse((landmarks and flip, "landmarks may lie in the mirrored or the mended space. Drop --landmarks or --flip."))
+    from hndf_med.api.model import open_model
+    from hndf_med.api.results import Registration
     from hndf_med.io.cases import Case
     from hndf_med.io.discovery import find_cases
-    from hndf_med.io.files import content_hash
     from hndf_med.io.labels import as_labels
-    from hndf_med.io.markups import landmark_files, read_landmarks
-    from hndf_med.io.particles import write_project
-    from hndf_med.io.records import Record
-    from hndf_med.jobs.batch import Batch, run_batch
-    from hndf_med.model.weights import load_organ_model, save_weights
-    from hndf_med.registration.exports import write_case
-    from hndf_med.registration.folder import MODEL_COPY
-    from hndf_med.registration.register import register_shape
+    from hndf_med.jobs.register_cases import Landmarks, Method, Outputs, register_cases
     from hndf_med.shapes.load import load_shape
     from hndf_med.shapes.reading import Reading
 
-    out, labels = Path(out), as_labels(label)
-    loaded = load_organ_model(model, device).with_vertices(vertices)
-    cases = find_cases(inputs, labels=labels, organ=loaded.organ, split=split)
-    guides = landmark_files(landmarks, cases)
-    reading = Reading(labels=labels, organ=loaded.organ, side=side, flip=flip, input_space=input_space)
-    wanted = {"masks": masks, "fields": fields, "particles": particles, "implicit": implicit}
-    extras = [name for name, asked in wanted.items() if asked]
-    if format == "stl":
-        _logger.warning(STL_WARNING)
+    loaded = open_model(model, device).with_vertices(vertices)
+    reading = Reading(labels=as_labels(label), organ=loaded.organ, side=side, flip=flip, input_space=input_space)
+    cases = find_cases(inputs, labels=reading.labels, organ=loaded.organ, split=split)
 
-    def work(case: Case, staged: Path) -> CaseResult:
-        shape, guide = load_shape(case, reading), guides.get(case.path)
-        points = read_landmarks(guide) if guide else None
-        try:
-            result = register_shape(shape, loaded, landmarks=points, situs_inversus=situs_inversus, settings=fit)
-        except InputError as error:
-            raise InputError(f"{case.path}: {error}") from error
-        notes = write_case(staged, loaded, shape, result, settings=fit, mesh_format=format, space=space, extras=extras)
-        warnings = (*result.warnings, *([f"no landmarks in {landmarks}"] if landmarks and not guide else []))
-        values: dict[str, float | str] = {
-            "dice": round(result.dice, 4),
-            "assd_mm": round(result.assd_mm, 3),
-            "volume_ml": round(abs(result.surface.volume) / 1000, 3),
-            "area_cm2": round(result.surface.area / 100, 3),
-            "notes": "; ".join((*shape.notes, *notes)),
-        }
-        return CaseResult(case.name, "warning" if warnings else "ok", "; ".join(warnings), values)
+    def register_case(case: Case, points: Landmarks) -> Registration:
+        return loaded.register(load_shape(case, reading), situs_inversus=situs_inversus, landmarks=points, fit=fit)
 
-    def finish(staged: Path, records: Mapping[str, Record]) -> None:
-        save_weights(loaded, staged / MODEL_COPY)
-        meshes = {
-            case: next(Path(file) for file in record.files if file.startswith("meshes/"))
-            for case, record in records.items()
-            if record.files and "particles" in record.origin["extras"]
-        }
-        if meshes:
-            write_project(staged, meshes)
-
-    settings = {"model": loaded.hash, "vertices": len(loaded.template_mm.vertices), "reading": reading, "fit": fit}
-    batch = Batch(
-        "register",
-        out,
-        work,
-        settings | {"situs_inversus": situs_inversus, "format": format, "space": space, "guided": bool(landmarks)},
-        columns=("dice", "assd_mm", "volume_ml", "area_cm2", "notes"),
-        case_settings=lambda case: content_hash(guides[case.path]) if case.path in guides else None,
-        shared=("vertices", "model"),
-        extras=extras,
-        finish=finish,
-        overwrite=overwrite,
-    )
-    result = run_batch(batch, cases)
-    if report:
-        from hndf_med.report.folders import write_report
-
-        _logger.info("Report: %s", on_first_rank(lambda: write_report(out, overwrite=overwrite)))
-    return result
+    method = Method(loaded, register_case, reading, fit, situs_inversus)
+    outputs = Outputs(format, space, masks, fields, particles, implicit, report)
+    return register_cases(cases, method, Path(out), outputs, landmarks=landmarks, overwrite=overwrite)

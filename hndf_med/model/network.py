@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hndf_med.errors import InputError
 from hndf_med.flow.flow import Code, Flow
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.guide import Guide
@@ -37,6 +38,8 @@ class OrganNetwork(nn.Module):
         """The form that fitting works on. It runs this module's own flow and guide."""
         if self._organ is None:
             stored = organ_from_state({key: value.cpu() for key, value in self.state_dict().items()})
+            if (stored.flow.half_extent, stored.edge) != (self.flow.half_extent, self.flow.edge):
+                raise InputError("the weights are for another template than the network's. Use hndf_med.load_model.")
             self._organ = replace(stored.on(self.flow.device), flow=self.flow, guide=self.guide)
         return self._organ
 
@@ -105,6 +108,11 @@ def untrained_organ(
         guide=guide_network,
     )
     return OrganNetwork(organ)
+
+
+def organ_architecture(organ: OrganModel) -> Architecture:
+    stages = tuple(decoder.stage for decoder in organ.flow.decoders)
+    return Architecture(stages=stages, vertices=len(organ.template.vertices))
 
 
 def organ_sizes(organ: OrganModel) -> dict[str, Any]:

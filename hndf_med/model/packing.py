@@ -15,7 +15,7 @@ HEADER_BYTES = 2**15  # always as many, since MONAI loads a tensor only into one
 
 def pack_header(values: Mapping[str, Any], size: int = HEADER_BYTES) -> Tensor:
     """Plain values as JSON text, padded with spaces."""
-    text = json.dumps(values).encode()
+    text = json.dumps(values, sort_keys=True).encode()
     if len(text) > size:
         raise InputError(f"the model's names take {len(text):,} bytes, over the limit of {size:,}. Shorten them.")
     return torch.tensor(list(text.ljust(size)), dtype=torch.uint8)

@@ -1,17 +1,122 @@
 # Fit the template to each case, giving meshes in correspondence.
 #   python -m monai.bundle run registration --config_file inference.yaml --data INPUT --output_dir DIR
-# The keys mean what `hndf-med register --help` says. A component's fields, which hndf_med/settings.py describes, are
-# set as in --hybrid::steps 200.
+# The keys mean what `hndf-med register --help` says, and a null leaves the default. A component's fields, which
+# hndf_med/settings.py describes, are set as in --hybrid::steps 200.
 
 imports:
+  - $from hndf_med.bundle import find_root
   - $from hndf_med import settings
 
+bundle_root: $find_root('hndf_med_representation')
+model: "@bundle_root"
 data: ???
 output_dir: ???
-model: pancreas
-situs_inversus: null
 landmarks: null
 vertices: null
+device: null
+overwrite: null
+
+# The network, at the sizes of models/model.pt. The weights of another model bring their own sizes.
+organ_def:
+  _target_: hndf_med.model.network.untrained_organ
+  architecture:
+    _target_: hndf_med.settings.Architecture
+  half_extent: [0.9528646440768487, 0.4020559591404058, 0.24558692734344656]
+  edge: 0.022163134181336593
+  scaffold_vertices: 1000
+  genus: 0
+  sdf_resolution: 96
+  modes: 20
+  landmark_points: []
+  guide: false
+
+network_def:
+  _target_: hndf_med.Model
+  organs: ["@organ_def"]
+
+network:
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.bundle.with_weights
+  network: "@network_def"
+  model: "@model"
+  device: "@device"
+
+# Each case is a mask, a closed mesh or a preprocessed file. Transforms of masks go between the first two steps.
+label: null
+side: null
+flip: null
+input_space: null
+split: all
+
+reading:
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.bundle.steps.reading
+  label: "@label"
+  organ: $@network.organ
+  side: "@side"
+  flip: "@flip"
+  input_space: "@input_space"
+
+preprocessing:
+  _target_: Compose
+  transforms:
+    - _target_: hndf_med.transforms.LoadOrgand
+      keys: label
+      labels: $@reading.labels
+      organ: $@reading.organ
+      side: $@reading.side
+      flip: $@reading.flip
+      input_space: $@reading.input_space
+      stored_samples: true
+    - _target_: hndf_med.transforms.CleanMaskd
+      keys: label
+    - _target_: hndf_med.transforms.ExtractSurfaced
+      keys: label
+    - _target_: hndf_med.transforms.SampleNearSurfaced
+      _disabled_: $not @fit.hybrid.steps # only hybrid supervision reads SDF samples
+      keys: label
+      count: $settings.SampleSettings.near
+      seed: $settings.SampleSettings.seed
+    - _target_: hndf_med.transforms.SampleGridd
+      _disabled_: $not @fit.hybrid.steps
+      keys: label
+      size: $settings.SampleSettings.grid
+
+datalist:
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.bundle.steps.datalist
+  inputs: "@data"
+  reading: "@reading"
+  split: "@split"
+
+dataset:
+  _target_: Dataset
+  data: "@datalist"
+  transform: "@preprocessing"
+
+# A patient's triplanes are fitted under the network's fixed decoders.
+situs_inversus: null
+
+hybrid:
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.settings.HybridSettings
+  steps: null
+  jacobian: null
+  deformation: null
+
+fit:
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.settings.FitSettings
+  hybrid: "@hybrid"
+  levels: null
+
+inferer:
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.transforms.inferers.RegistrationInferer
+  fit: "@fit"
+  situs_inversus: "@situs_inversus"
+
+# What is written beside each mesh.
 format: null
 space: null
 masks: null
@@ -19,42 +124,10 @@ fields: null
 particles: null
 implicit: null
 report: null
-device: null
-overwrite: null
 
-# Preprocessing: choose labels, crop, clean, and extract the surface.
-label: null
-split: null
-side: null
-flip: null
-
-hybrid:
-  _target_: hndf_med.settings.HybridSettings
-  steps: $settings.HybridSettings.steps
-  jacobian: $settings.HybridSettings.jacobian
-  deformation: $settings.HybridSettings.deformation
-
-fit:
-  _target_: hndf_med.settings.FitSettings
-  hybrid: "@hybrid"
-  levels: $settings.FitSettings.levels
-
-initialize:
-  - _target_: hndf_med.bundle.check_overrides
-
-registration:
-  _target_: hndf_med.bundle.run # a null leaves the job's own default
-  job: register
-  inputs: "@data"
-  out: "@output_dir"
-  model: "@model"
-  label: "@label"
-  split: "@split"
-  side: "@side"
-  flip: "@flip"
-  situs_inversus: "@situs_inversus"
-  landmarks: "@landmarks"
-  vertices: "@vertices"
+outputs:
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.jobs.register_cases.Outputs
   format: "@format"
   space: "@space"
   masks: "@masks"
@@ -62,8 +135,21 @@ registration:
   particles: "@particles"
   implicit: "@implicit"
   report: "@report"
-  device: "@device"
+
+initialize:
+  - _target_: hndf_med.bundle.check_overrides
+
+registration:
+  _target_: hndf_med.bundle.run
+  job: register_dataset
+  dataset: "@dataset"
+  reading: "@reading"
+  network: "@network"
+  inferer: "@inferer"
+  outputs: "@outputs"
+  out: "@output_dir"
+  landmarks: "@landmarks"
+  vertices: "@vertices"
   overwrite: "@overwrite"
-  fit: "@fit"
 
 run: "@registration"

@@ -1,7 +1,7 @@
 # Learn a template and its flow from a cohort. The output folder is a bundle, and works as a model.
 #   python -m monai.bundle run training --config_file train.yaml --data INPUT --output_dir MODEL
-# The keys mean what `hndf-med train --help` says. A component's fields, which hndf_med/settings.py describes, are set
-# as in --representation::epochs 20.
+# The keys mean what `hndf-med train --help` says, and a null leaves the default. A component's fields, which
+# hndf_med/settings.py describes, are set as in --representation::epochs 20.
 
 imports:
   - $from hndf_med import settings
@@ -15,50 +15,111 @@ seed: null
 device: null
 overwrite: null
 
-# Preprocessing: choose labels, crop, clean, extract the surface, normalise, and sample its signed distance.
+# The network. Training keeps its architecture, and finds the other sizes from the cohort; these are models/model.pt's.
+architecture:
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.settings.Architecture
+  stages: null
+  vertices: null
+
+organ_def:
+  _target_: hndf_med.model.network.untrained_organ
+  architecture: "@architecture"
+  half_extent: [0.9528646440768487, 0.4020559591404058, 0.24558692734344656]
+  edge: 0.022163134181336593
+  scaffold_vertices: 1000
+  genus: 0
+  sdf_resolution: 96
+  modes: 20
+  landmark_points: []
+  guide: false
+
+network_def:
+  _target_: hndf_med.Model
+  organs: ["@organ_def"]
+
+# Each case is a mask, a closed mesh or a preprocessed file. Transforms of masks go between the first two steps.
 label: null
-split: null
 side: null
 flip: null
+input_space: null
+split: training
 
-architecture:
-  _target_: hndf_med.settings.Architecture
-  stages: $settings.Architecture.stages
-  vertices: $settings.Architecture.vertices
+reading:
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.bundle.steps.reading
+  label: "@label"
+  organ: "@organ"
+  side: "@side"
+  flip: "@flip"
+  input_space: "@input_space"
 
+preprocessing:
+  _target_: Compose
+  transforms:
+    - _target_: hndf_med.transforms.LoadOrgand
+      keys: label
+      labels: $@reading.labels
+      organ: $@reading.organ
+      side: $@reading.side
+      flip: $@reading.flip
+      input_space: $@reading.input_space
+      stored_samples: true
+    - _target_: hndf_med.transforms.CleanMaskd
+      keys: label
+    - _target_: hndf_med.transforms.ExtractSurfaced
+      keys: label
+    - _target_: hndf_med.transforms.SampleNearSurfaced
+      keys: label
+      count: $settings.SampleSettings.near
+      seed: $settings.SampleSettings.seed
+    - _target_: hndf_med.transforms.SampleGridd
+      keys: label
+      size: $settings.SampleSettings.grid
+
+datalist:
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.bundle.steps.datalist
+  inputs: "@data"
+  reading: "@reading"
+  split: "@split"
+
+dataset:
+  _target_: Dataset
+  data: "@datalist"
+  transform: "@preprocessing"
+
+# Joint training (eqs. 6 to 8).
 regularisation:
-  _target_: hndf_med.settings.Regularisation
-  pointwise: $settings.Regularisation.pointwise
-  l2: $settings.Regularisation.l2
-  total_variation: $settings.Regularisation.total_variation
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.settings.Regularisation
+  pointwise: null
+  l2: null
+  total_variation: null
 
 representation:
-  _target_: hndf_med.settings.TrainSettings
-  averaging_rounds: $settings.TrainSettings.averaging_rounds
-  epochs: $settings.TrainSettings.epochs
-  learning_rate: $settings.TrainSettings.learning_rate
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.settings.TrainSettings
+  averaging_rounds: null
+  epochs: null
+  learning_rate: null
   regularisation: "@regularisation"
 
 initialize:
   - _target_: hndf_med.bundle.check_overrides
 
 training:
-  _target_: hndf_med.bundle.run # a null leaves the job's own default
-  job: train
-  inputs: "@data"
+  _target_: hndf_med.bundle.run
+  job: train_representation
+  dataset: "@dataset"
+  reading: "@reading"
+  network: "@network_def"
   out: "@output_dir"
-  label: "@label"
-  split: "@split"
-  side: "@side"
-  flip: "@flip"
-  organ: "@organ"
+  representation: "@representation"
   landmarks: "@landmarks"
   parts: "@parts"
   seed: "@seed"
   device: "@device"
   overwrite: "@overwrite"
-  architecture: "@architecture"
-  representation: "@representation"
-  generator: false
 
 run: "@training"

@@ -1,0 +1,175 @@
+"""Registering cases that have been found: what the `register` command and the representation bundle share."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from hndf_med.api.model import Model
+from hndf_med.api.results import Registration
+from hndf_med.errors import InputError, refuse
+from hndf_med.geometry.spaces import Points
+from hndf_med.io.cases import Case
+from hndf_med.io.files import content_hash
+from hndf_med.io.locks import folder_lock
+from hndf_med.io.markups import landmark_files, read_landmarks
+from hndf_med.io.particles import write_project
+from hndf_med.io.records import Record
+from hndf_med.jobs.batch import Batch, run_batch
+from hndf_med.jobs.options import STL_WARNING, MeshFormat, naming_once
+from hndf_med.jobs.results import BatchResult, CaseResult
+from hndf_med.model.weights import save_weights
+from hndf_med.ranks import on_first_rank
+from hndf_med.registration.exports import write_case
+from hndf_med.registration.folder import MODEL_COPY
+from hndf_med.settings import FitSettings, Space
+from hndf_med.shapes.reading import Reading
+
+Landmarks: TypeAlias = Mapping[str, Points] | None
+
+_COLUMNS = ("dice", "assd_mm", "volume_ml", "area_cm2", "notes")
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Method:
+    """How each case is registered.
+
+    Attributes:
+        model: The model that `register` runs.
+        register: Reads and fits one case, guided by its landmarks. It is called from several threads.
+        reading, fit, situs_inversus: The options that `register` works with, for the records.
+        preprocessing: JSON values that describe any further steps of its reading.
+    """
+
+    model: Model
+    register: Callable[[Case, Landmarks], Registration]
+    reading: Reading
+    fit: FitSettings
+    situs_inversus: bool
+    preprocessing: Any = None
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What is written beside each case's mesh. The names are those of the command's options."""
+
+    format: MeshFormat = "vtp"
+    space: Space = "LPS"
+    masks: bool = False
+    fields: bool = False
+    particles: bool = False
+    implicit: bool = False
+    report: bool = False
+
+    @property
+    def extras(self) -> list[str]:
+        return [name for name in ("masks", "fields", "particles", "implicit") if getattr(self, name)]
+
+
+def register_cases(
+    cases: Sequence[Case],
+    method: Method,
+    out: Path,
+    outputs: Outputs,
+    *,
+    landmarks: str | Path | None,
+    overwrite: bool,
+) -> BatchResult:
+    """Bring the folder `out` up to date for these cases."""
+    refuse(
+        (
+            landmarks and method.reading.flip,
+            "landmarks may lie in the mirrored or the mended space. Drop --flip or them.",
+        )
+    )
+    model = method.model
+    guides = landmark_files(landmarks, cases)
+    if outputs.format == "stl":
+        _logger.warning(STL_WARNING)
+
+    def work(case: Case, staged: Path) -> CaseResult:
+        guide = guides.get(case.path)
+        points = read_landmarks(guide) if guide else None
+        try:
+            result = method.register(case, points)
+        except InputError as error:
+            raise InputError(naming_once(case.path, error)) from error
+
+        notes = write_case(
+            staged,
+            model.organ_model,
+            result.shape,
+            result.fit,
+            settings=method.fit,
+            mesh_format=outputs.format,
+            space=outputs.space,
+            extras=outputs.extras,
+        )
+        unguided = [f"no landmarks in {landmarks}"] if landmarks and not guide else []
+        return _case_result(case, result, warnings=unguided, notes=notes)
+
+    def finish(staged: Path, records: Mapping[str, Record]) -> None:
+        save_weights(model.organ_model, staged / MODEL_COPY)
+        if meshes := _meshes_with_particles(records):
+            write_project(staged, meshes)
+
+    settings = {
+        "model": model.hash,
+        "vertices": len(model.template.vertices),
+        "reading": method.reading,
+        "preprocessing": method.preprocessing,
+        "fit": method.fit,
+        "situs_inversus": method.situs_inversus,
+        "format": outputs.format,
+        "space": outputs.space,
+        "guided": bool(landmarks),
+    }
+    batch = Batch(
+        "register",
+        out,
+        work,
+        settings,
+        columns=_COLUMNS,
+        case_settings=lambda case: content_hash(guides[case.path]) if case.path in guides else None,
+        shared=("vertices", "model"),
+        extras=outputs.extras,
+        finish=finish,
+        inputs=[*model.files, *guides.values()],
+        overwrite=overwrite,
+    )
+    result = run_batch(batch, cases)
+    if outputs.report:
+        _logger.info("Report: %s", on_first_rank(lambda: _write_report(out, overwrite)))
+    return result
+
+
+def _case_result(case: Case, result: Registration, *, warnings: Sequence[str], notes: Sequence[str]) -> CaseResult:
+    """The case's line of the summary, with further warnings and notes."""
+    scores = result.scores
+    values: dict[str, float | str] = {
+        "dice": round(scores.dice, 4),
+        "assd_mm": round(scores.assd_mm, 3),
+        "volume_ml": round(scores.volume_ml, 3),
+        "area_cm2": round(scores.area_cm2, 3),
+        "notes": "; ".join((*result.notes, *notes)),
+    }
+    message = "; ".join((*result.warnings, *warnings))
+    return CaseResult(case.name, "warning" if message else "ok", message, values, result.shape.fingerprint)
+
+
+def _meshes_with_particles(records: Mapping[str, Record]) -> dict[str, Path]:
+    return {
+        case: next(Path(file) for file in record.files if file.startswith("meshes/"))
+        for case, record in records.items()
+        if record.files and "particles" in record.extras
+    }
+
+
+def _write_report(out: Path, overwrite: bool) -> Path:
+    from hndf_med.report.folders import write_report
+
+    with folder_lock(out):  # several runs may end at once
+        return write_report(out, overwrite=overwrite)
