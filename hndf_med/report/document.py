@@ -16,20 +16,33 @@ from hndf_med.report.sections import Fact, Section
 REPORT_FILE = "report.html"
 
 # One scope, in this order: a browser does not let a local file import others.
-_SCRIPTS = "dom packing space paints raster screen viewer slices table chart cases shapes main"
+_SCRIPTS = (
+    *("dom", "numbers", "paper", "space", "mesh", "mask", "packing"),
+    *("projection", "raster", "legend", "paints", "lettering", "screen", "camera", "figure", "viewer", "slices"),
+    *("table", "chart", "detail", "cases", "modes", "maps", "main"),
+)
+_MAKER = b'name="generator" content="hndf-med"'
+_MAKER_WITHIN_BYTES = 200
 
 
 def write_document(path: Path, title: str, subtitle: str, facts: Sequence[Fact], sections: Sequence[Section]) -> None:
     footer = f"Made by hndf-med {__version__}. For research, not for diagnosis."
     content = {"title": title, "subtitle": subtitle, "facts": facts, "sections": sections, "footer": footer}
+    data = json.dumps(content, default=_plain, allow_nan=False, separators=(",", ":"))
+
     text = Template(_source("page.html")).substitute(
         title=html.escape(title),
         style=_source("page.css"),
-        script="\n".join(_source(f"{name}.js") for name in _SCRIPTS.split()),
-        # With no "<" in it, nothing in the data can end its element.
-        content=json.dumps(content, default=_plain, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
+        paper_style=_source("paper.css"),
+        script="\n".join(_source(f"{name}.js") for name in _SCRIPTS),
+        content=data.replace("<", "\\u003c"),  # so that nothing in the data can end its element
     )
     write_text(path, text)
+
+
+def is_our_document(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _MAKER in file.read(_MAKER_WITHIN_BYTES)
 
 
 def _source(name: str) -> str:
@@ -37,4 +50,5 @@ def _source(name: str) -> str:
 
 
 def _plain(item: Any) -> Any:
+    """A dataclass or an array, as JSON can hold it."""
     return vars(item) if is_dataclass(item) else item.tolist()

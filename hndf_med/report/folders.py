@@ -5,52 +5,88 @@ from pathlib import Path
 
 from hndf_med.errors import InputError
 from hndf_med.io.meshes import MESH_SUFFIXES
-from hndf_med.io.records import RUN_RECORD, SUMMARY, read_record
+from hndf_med.io.protection import ProtectedFiles
+from hndf_med.io.records import SUMMARY, read_run
 from hndf_med.io.tables import read_table
 from hndf_med.registration.folder import RegisteredFolder
-from hndf_med.report.document import REPORT_FILE
+from hndf_med.report.document import REPORT_FILE, is_our_document
 from hndf_med.report.registration import write_registration_report
-from hndf_med.report.sheet import SHEET_FILE
+from hndf_med.report.sheet import SHEET_FILE, is_our_sheet
 from hndf_med.report.training import write_training_report
 
-_HISTORY, _COHORT = "history.csv", "cohort.csv"
+_HISTORY = "history.csv"
 
 
 def write_report(folder: Path, *, out: Path | None = None, cases: Sequence[str] = (), overwrite: bool = False) -> Path:
     """Write report.html and contact_sheet.png in `out`, or in the folder itself, and return the former's path."""
     folder = Path(folder)
-    page, sheet = (out or folder) / REPORT_FILE, (out or folder) / SHEET_FILE
     if not folder.is_dir():
         raise InputError(f"{folder}: is not a folder. Give one that register, train, generate or analyze wrote.")
-    if page.parent.is_file():
-        raise InputError(f"{page.parent}: is a file. Give a folder as --out.")
-    for path in (page, sheet):
-        if path.exists() and not overwrite and not _is_ours(path):
-            raise InputError(f"{path}: was not written by hndf-med. Use another --out, or --overwrite.")
 
-    run, name = read_record(folder / RUN_RECORD), folder.resolve().name
+    out = Path(out or folder)
+    page = out / REPORT_FILE
+    sheet = out / SHEET_FILE
+    _refuse_to_replace(page, sheet, overwrite=overwrite)
+
+    run = read_run(folder)
     meshes = {path.stem: path for path in sorted(folder.glob("meshes/[!.]*")) if path.suffix in MESH_SUFFIXES}
-    if run and run.origin["command"] == "register":
-        registered = RegisteredFolder(folder)
-        rows = {row["case"]: row for row in registered.summary}
-        write_registration_report(page, sheet, registered, [rows[case] for case in _chosen(folder, rows, cases)])
+    if run and run.command == "register":
+        _write_registration(folder, page, sheet, cases)
     elif meshes and (folder / SUMMARY).is_file():
-        from hndf_med.report.generation import write_generation_report
-
-        write_generation_report(page, sheet, name=name, meshes=[meshes[c] for c in _chosen(folder, meshes, cases)])
+        _write_generation(folder, page, sheet, [meshes[case] for case in _chosen(folder, meshes, cases)])
     elif cases:
-        raise InputError(f"{folder}: --case is only for registered and generated folders. Leave it out.")
+        raise InputError(f"{folder}: `case=` is only for registered and generated folders. Leave it out.")
     elif (folder / _HISTORY).is_file():
-        from hndf_med.model.weights import load_organ_model
-
-        model, history = load_organ_model(folder), read_table(folder / _HISTORY, required=("stage", "step", "loss"))
-        cohort = read_table(folder / _COHORT) if (folder / _COHORT).is_file() else []
-        write_training_report(
-            page, sheet, name=name, organ=model.organ, template=model.template_mm, history=history, cohort=cohort
-        )
+        _write_training(folder, page, sheet)
     else:
         _write_study(folder, page, sheet)
     return page
+
+
+def _refuse_to_replace(page: Path, sheet: Path, *, overwrite: bool) -> None:
+    """Our own earlier files are replaced. Others need `overwrite`, and an input is never replaced."""
+    out = page.parent
+    if out.is_file():
+        raise InputError(f"{out}: is a file. Give a folder as `out=`.")
+
+    for path, is_ours in ((page, is_our_document), (sheet, is_our_sheet)):
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder. Use another `out=`.")
+        if path.exists() and not is_ours(path):
+            ProtectedFiles([], out).refuse(path)
+            if not overwrite:
+                raise InputError(f"{path}: was not written by hndf-med. Use another `out=`, or `overwrite=True`.")
+
+
+def _write_registration(folder: Path, page: Path, sheet: Path, cases: Sequence[str]) -> None:
+    registered = RegisteredFolder(folder)
+    rows = {row["case"]: row for row in registered.summary}
+    write_registration_report(page, sheet, registered, [rows[case] for case in _chosen(folder, rows, cases)])
+
+
+def _write_generation(folder: Path, page: Path, sheet: Path, meshes: Sequence[Path]) -> None:
+    from hndf_med.report.generation import write_generation_report
+
+    write_generation_report(page, sheet, name=folder.resolve().name, meshes=meshes)
+
+
+def _write_training(folder: Path, page: Path, sheet: Path) -> None:
+    """A model's folder is made to be shared, so a page in it names no patient."""
+    from hndf_med.model.weights import load_organ_model
+    from hndf_med.training.case_list import CASE_LIST, case_list_path
+
+    model = load_organ_model(folder)
+    case_lists = (case_list_path(folder), folder / CASE_LIST)  # version 0.1 kept it inside
+    write_training_report(
+        page,
+        sheet,
+        name=folder.resolve().name,
+        organ=model.organ,
+        template=model.template_mm,
+        history=read_table(folder / _HISTORY, required=("stage", "step", "loss")),
+        cohort=next((read_table(path) for path in case_lists if path.is_file()), []),
+        name_cases=not page.parent.resolve().is_relative_to(folder.resolve()),
+    )
 
 
 def _write_study(folder: Path, page: Path, sheet: Path) -> None:
@@ -59,6 +95,7 @@ def _write_study(folder: Path, page: Path, sheet: Path) -> None:
 
     if not (folder / STUDY_FILE).is_file():
         raise InputError(f"{folder}: holds no results. Give a folder that register, train, generate or analyze wrote.")
+
     study = read_study(folder)
     write_study_report(page, study)
     write_modes_sheet(sheet, study)
@@ -68,10 +105,3 @@ def _chosen(folder: Path, known: Collection[str], cases: Sequence[str]) -> list[
     if unknown := [case for case in cases if case not in known]:
         raise InputError(f"{folder}: has no case {unknown[0]!r}. Choose among those in {SUMMARY}.")
     return list(dict.fromkeys(cases or known))
-
-
-def _is_ours(path: Path) -> bool:
-    """The page and the sheet both name their maker near their start."""
-    with path.open("rb") as file:
-        start = file.read(200)
-    return b'name="generator" content="hndf-med"' in start or b"Software\0hndf-med" in start

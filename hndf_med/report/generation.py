@@ -1,11 +1,13 @@
 """The report of a generated folder."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from hndf_med.evaluation.realism import sharp_bend_degrees
+from hndf_med.geometry.spaces import Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.meshes import read_mesh
 from hndf_med.report.document import write_document
@@ -17,6 +19,7 @@ from hndf_med.report.sections import (
     Fact,
     PackedCase,
     Row,
+    Section,
     Series,
     cases_section,
     charts_section,
@@ -27,42 +30,65 @@ from hndf_med.report.sections import (
 from hndf_med.report.sheet import SHEET_CASES, write_contact_sheet
 from hndf_med.threads import parallel_map
 
-_AREA, _BEND = Column("area_cm2", "Area (cm²)", 1), Column("bend", "Sharpest bends (°)", 1)
+_AREA = Column("area_cm2", "Area (cm²)", 1)
+_BEND = Column("bend", "Sharpest bends (°)", 1)
+
+
+@dataclass(frozen=True)
+class _Listed:
+    """A shape's row, and its vertices if it has the first shape's triangles."""
+
+    row: Row
+    vertices: Points | None
 
 
 def write_generation_report(path: Path, sheet: Path, *, name: str, meshes: Sequence[Path]) -> None:
-    first = read_mesh(meshes[0])
-    topology, total = Topology(first), np.zeros_like(first.vertices)
-
-    def pack(mesh: Path) -> tuple[Row, PackedCase, Surface]:
-        surface = read_mesh(mesh)
-        row = {CASE.key: mesh.stem, VOLUME.key: abs(surface.volume) / 1000, _AREA.key: surface.area / 100}
-        row[_BEND.key] = sharp_bend_degrees(surface)
-        vertices = topology.field(surface.vertices) if np.array_equal(surface.faces, first.faces) else None
-        return row, PackedCase(mesh.stem, vertices=vertices), surface
-
-    packed, shown = [], dict[str, Surface]()
-    for row, case, surface in parallel_map(pack, meshes):
-        packed.append((row, case))
-        total += surface.vertices if case.vertices else 0
-        if len(shown) < SHEET_CASES:
-            shown[case.name] = surface
-    rows, cases = zip(*sorted(packed, key=lambda pair: -pair[0][_BEND.key]), strict=True)
+    shown = {mesh.stem: read_mesh(mesh) for mesh in meshes[:SHEET_CASES]}
     write_contact_sheet(sheet, shown, caption=f"The first {len(shown)} of {len(meshes)} synthetic organs.")
-    volumes, areas = ([row[column.key] for row in rows] for column in (VOLUME, _AREA))
-    sizes = Series("", volumes, areas, [case.name for case in cases])
-    title, columns = "Shapes, most creased first", [CASE, VOLUME, _AREA, _BEND]
-    note = "Sharpest bends: the angle between neighbouring triangles that 1 % of the edges exceed."
-    if all(case.vertices for case in cases):
-        mean = ("Mean shape", total / len(meshes))
-        listing = cases_section(title, note, columns=columns, rows=rows, cases=cases, topology=topology, reference=mean)
-    else:
-        note += " There is no 3D view, because the files do not share one triangle list. STL does not keep it."
-        listing = table_section(title, note, columns, rows)
+
+    first = shown[meshes[0].stem]
+    shapes = sorted(parallel_map(lambda mesh: _listed(mesh, first), meshes), key=lambda shape: -shape.row[_BEND.key])
+    rows = [shape.row for shape in shapes]
+
     sections = [
-        listing,
+        _listing(shapes, first),
         picture_section("Side by side", "From the front and from below, all at one scale.", sheet),
-        charts_section("Sizes", "", [Chart("Area against volume", VOLUME.label, _AREA.label, [sizes])]),
+        _sizes(rows),
     ]
     facts = [Fact("Shapes", str(len(meshes))), *median_facts(rows, [VOLUME, _AREA])]
     write_document(path, "Synthetic organs", name, facts, sections)
+
+
+def _listed(mesh: Path, first: Surface) -> _Listed:
+    surface = read_mesh(mesh)
+    row = {
+        CASE.key: mesh.stem,
+        VOLUME.key: surface.volume / 1000,
+        _AREA.key: surface.area / 100,
+        _BEND.key: sharp_bend_degrees(surface),
+    }
+    return _Listed(row, surface.vertices.astype(np.float32) if np.array_equal(surface.faces, first.faces) else None)
+
+
+def _listing(shapes: Sequence[_Listed], first: Surface) -> Section:
+    title = "Shapes, most creased first"
+    note = "Sharpest bends: the angle between neighbouring triangles that 1 % of the edges exceed."
+    columns = [CASE, VOLUME, _AREA, _BEND]
+    rows = [shape.row for shape in shapes]
+
+    vertices = [shape.vertices for shape in shapes if shape.vertices is not None]
+    if len(vertices) < len(shapes):
+        note += " There is no 3D view, because the files do not share one triangle list. STL does not keep it."
+        return table_section(title, note, columns, rows)
+
+    topology = Topology(first)
+    fields = parallel_map(topology.field, vertices)
+    cases = [PackedCase(row[CASE.key], vertices=field) for row, field in zip(rows, fields, strict=True)]
+    mean = ("Mean shape", np.mean(vertices, axis=0))
+    return cases_section(title, note, columns=columns, rows=rows, cases=cases, topology=topology, reference=mean)
+
+
+def _sizes(rows: Sequence[Row]) -> Section:
+    volumes, areas, names = ([row[column.key] for row in rows] for column in (VOLUME, _AREA, CASE))
+    chart = Chart("Area against volume", VOLUME.label, _AREA.label, [Series("", volumes, areas, names)])
+    return charts_section("Sizes", "", [chart])

@@ -2,17 +2,66 @@
 
 import zlib
 from base64 import b64encode
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse.csgraph import depth_first_order
 
-from hndf_med.geometry.spaces import Array
+from hndf_med.geometry.meshing import mask_surface
+from hndf_med.geometry.spaces import Array, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import directed_edges
 from hndf_med.geometry.volume import Volume
+from hndf_med.geometry.voxels import Pieces, cropped
+from hndf_med.report.numbers import format_figures
 
 _LEVELS = 4095  # steps of 0.05 mm on a liver
+_LARGE_SHARE = 0.01  # of the organ. Less than this is a speck, which is drawn but not opened on
+
+
+@dataclass(frozen=True)
+class PackedTopology:
+    faces: str
+    walk: str
+
+
+@dataclass(frozen=True)
+class PackedField:
+    """A channel's values are its `low` plus `step` times the running sum of its whole numbers in `data`."""
+
+    data: str
+    low: list[float]
+    step: float
+
+
+@dataclass(frozen=True)
+class PackedMask:
+    data: str
+    shape: tuple[int, ...]
+    to_patient: Array
+    to_voxel: Array
+
+
+@dataclass(frozen=True)
+class PackedPieces:
+    """What was dropped from a mask, as voxels and as a surface.
+
+    Attributes:
+        inside: A point in the largest piece.
+        large: Whether the slices should open there.
+    """
+
+    mask: PackedMask
+    topology: PackedTopology
+    vertices: PackedField
+    inside: Array
+    large: bool
+    legend: str
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(map(len, (self.mask.data, self.topology.faces, self.topology.walk, self.vertices.data)))
 
 
 class Topology:
@@ -22,32 +71,59 @@ class Topology:
     """
 
     def __init__(self, surface: Surface) -> None:
-        count, faces = len(surface.vertices), surface.faces
         reached = depth_first_order(directed_edges(surface), 0, return_predecessors=False)
-        self._walk = np.concatenate([reached, np.setdiff1d(np.arange(count), reached)])
-        self.packed = {"faces": _pack(faces.astype("<i4")), "walk": _pack(self._walk.astype("<i4"))}
+        unreached = np.setdiff1d(np.arange(len(surface.vertices)), reached)
+        self._walk = np.concatenate([reached, unreached])
+        self.packed = PackedTopology(_deflated(surface.faces.astype("<i4")), _deflated(self._walk.astype("<i4")))
 
-    def field(self, values: Array) -> dict[str, Any]:
+    def field(self, values: Array) -> PackedField:
         """Pack (vertices,) or (vertices, channels) values. What is not finite becomes zero."""
-        channels = np.nan_to_num(np.asarray(values, float)[self._walk], posinf=0, neginf=0).reshape(len(values), -1)
-        low, step = channels.min(axis=0), float(np.ptp(channels, axis=0).max()) / _LEVELS or 1.0
-        changes = np.diff(np.rint((channels - low) / step).astype(np.int16), axis=0, prepend=0).T.ravel()
-        folded = np.where(changes < 0, -2 * changes - 1, 2 * changes)  # so that the high bytes are mostly zero
-        return {
-            "data": _pack(np.stack([folded & 255, folded >> 8]).astype(np.uint8)),
-            "low": low.tolist(),
-            "step": step,
-        }
+        walked = np.asarray(values, float)[self._walk].reshape(len(values), -1)
+        channels = np.nan_to_num(walked, posinf=0, neginf=0)
+
+        low = channels.min(axis=0)
+        step = float(np.ptp(channels, axis=0).max()) / _LEVELS or 1.0
+        levels = np.rint((channels - low) / step).astype(np.int16)
+
+        changes = np.diff(levels, axis=0, prepend=0).T.ravel()
+        zigzag = np.where(changes < 0, -2 * changes - 1, 2 * changes)  # so that the high bytes are mostly zero
+        low_and_high_bytes = np.stack([zigzag & 255, zigzag >> 8]).astype(np.uint8)
+        return PackedField(_deflated(low_and_high_bytes), low.tolist(), step)
 
 
-def pack_mask(mask: Volume) -> dict[str, Any]:
-    return {
-        "data": _pack(np.packbits(mask.voxels, axis=None)),
-        "shape": mask.grid.shape,
-        "to_patient": mask.affine.tolist(),
-        "to_voxel": np.linalg.inv(mask.affine).tolist(),
-    }
+def pack_mask(mask: Volume) -> PackedMask:
+    bits = np.packbits(mask.voxels, axis=None)
+    return PackedMask(_deflated(bits), mask.grid.shape, mask.affine, np.linalg.inv(mask.affine))
 
 
-def _pack(array: Array) -> str:
+def pack_dropped(dropped: Volume, kept: Volume) -> PackedPieces:
+    """The voxels that cleaning left out of the mask `kept`."""
+    dropped = cropped(dropped, margin=1)
+    surface = mask_surface(dropped)
+    topology = Topology(surface)
+    volume_ml = _volume_ml(dropped)
+
+    return PackedPieces(
+        mask=pack_mask(dropped),
+        topology=topology.packed,
+        vertices=topology.field(surface.vertices),
+        inside=_inside_largest_piece(dropped),
+        large=volume_ml >= _LARGE_SHARE * _volume_ml(kept),
+        legend=f"Dropped from the mask, and not fitted ({format_figures(volume_ml, 2)} mL)",
+    )
+
+
+def _volume_ml(mask: Volume) -> float:
+    return float(np.count_nonzero(mask.voxels) * mask.grid.voxel_mm3 / 1000)
+
+
+def _inside_largest_piece(mask: Volume) -> Array:
+    """Its voxel nearest to its centre, which a curved piece does not hold itself."""
+    pieces = Pieces.of(mask.voxels)
+    largest = pieces.mask(pieces.piece == pieces.sizes.argmax())
+    points = apply_affine(mask.affine, np.argwhere(largest))
+    return points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
+
+
+def _deflated(array: Array) -> str:
     return b64encode(zlib.compress(array.tobytes())).decode()

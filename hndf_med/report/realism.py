@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hndf_med.geometry.surface import Surface
 from hndf_med.report.document import REPORT_FILE, write_document
+from hndf_med.report.numbers import number
 from hndf_med.report.sections import Column, Fact, Row, picture_section, table_section
 from hndf_med.report.sheet import SHEET_FILE, write_contact_sheet
 
@@ -38,6 +39,7 @@ def write_realism_report(
     count = len(next(iter(examples.values())))
     shown = {f"{name} {k + 1}": shape for name, shapes in examples.items() for k, shape in enumerate(shapes)}
     write_contact_sheet(folder / SHEET_FILE, shown, columns=count)
+
     note = (
         "Read each row against the first, which is what a perfect generator would score on so few shapes. "
         "Volume, area, spread, bend and novelty are ratios to real organs. "
@@ -49,15 +51,19 @@ def write_realism_report(
     ]
     if nearest:
         sections.append(table_section("Closest to a training case first", "", _NEAREST, nearest))
+
     facts = [Fact("Shapes compared from each set", str(scores[0]["compared"]))]
     write_document(folder / REPORT_FILE, "Synthetic organs against real ones", "", facts, sections)
 
 
 def scores_text(scores: Sequence[Row]) -> str:
-    """A line for each score and a column for each set."""
+    """A line for each score that any set has, and a column for each set."""
     lines = [["", *(row["set"] for row in scores)]]
     for column in _SCORES:
-        cells = [f"{row.get(column.key, float('nan')):.{column.digits}f}".replace("nan", "-") for row in scores]
-        lines += [[column.label, *cells]] if set(cells) != {"-"} else []
-    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-    return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)
+        values = [number(row.get(column.key)) for row in scores]
+        if any(value is not None for value in values):
+            lines.append([column.label, *("-" if value is None else f"{value:.{column.digits}f}" for value in values)])
+
+    label_width, *widths = (max(map(len, cells)) for cells in zip(*lines, strict=True))
+    aligned = ([label.ljust(label_width), *map(str.rjust, cells, widths)] for label, *cells in lines)
+    return "\n".join("  ".join(line) for line in aligned)

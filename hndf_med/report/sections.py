@@ -11,7 +11,7 @@ import numpy as np
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.report.numbers import format_number, number
-from hndf_med.report.packing import Topology
+from hndf_med.report.packing import PackedField, PackedMask, PackedPieces, Topology
 
 Row = Mapping[str, Any]
 Tone = Literal["", "ok", "warning", "failed"]
@@ -106,16 +106,18 @@ class PackedCase:
         mask: What the slices show.
         note: Small print.
         warnings: Each is listed on its own line.
+        dropped: What cleaning left out of the mask.
     """
 
     name: str
     message: str = ""
-    vertices: Row | None = None
-    values: Row | None = None
-    unseen: Row | None = None
-    mask: Row | None = None
+    vertices: PackedField | None = None
+    values: PackedField | None = None
+    unseen: PackedField | None = None
+    mask: PackedMask | None = None
     note: str = ""
     warnings: Sequence[str] = ()
+    dropped: PackedPieces | None = None
 
 
 @dataclass(frozen=True)
@@ -130,8 +132,11 @@ def conclusion_section(title: str, note: str, findings: Sequence[Finding]) -> Se
     return Section("conclusion", title, note, {"findings": findings})
 
 
-def table_section(title: str, note: str, columns: Sequence[Column], rows: Sequence[Row]) -> Section:
-    return Section("table", title, note, _table(columns, rows))
+def table_section(
+    title: str, note: str, columns: Sequence[Column], rows: Sequence[Row], *, reasons: Sequence[Sequence[str]] = ()
+) -> Section:
+    """`reasons` holds, for each row, the lines to list under it."""
+    return Section("table", title, note, {**_table(columns, rows), "reasons": reasons})
 
 
 def charts_section(title: str, note: str, charts: Sequence[Chart]) -> Section:
@@ -154,13 +159,15 @@ def cases_section(
     scale: Scale | None = None,
 ) -> Section:
     """A table with a case to look at for each row. `reference` names the shape whose positions colour the others."""
-    content: dict[str, Any] = {
+    reference_name, reference_vertices = reference
+    content = {
         "table": _table(columns, rows),
         "cases": list(cases),
         "topology": topology.packed,
         "scale": scale,
+        "reference_name": reference_name,
+        "reference": topology.field(reference_vertices),
     }
-    content |= {"reference_name": reference[0], "reference": topology.field(reference[1])}
     return Section("cases", title, note, content)
 
 
@@ -171,7 +178,7 @@ def maps_section(
     *,
     maps: Sequence[tuple[Scale, Array]] = (),
     outlined: Array | None = None,
-    outline_legend: str = "Black line: significant.",
+    outline_legend: str = "Significant",
     facts: Sequence[Fact] = (),
 ) -> Section:
     """Per-vertex maps on a choice of shapes, with a line round the vertices that are `outlined`."""
@@ -180,8 +187,8 @@ def maps_section(
         "topology": topology.packed,
         "shapes": [{"name": name, "vertices": topology.field(shape.vertices)} for name, shape in shapes.items()],
         "maps": [{"scale": scale, "values": topology.field(values)} for scale, values in maps],
-        "outlined": None if outlined is None else topology.field(outlined),
-        "outline_legend": outline_legend if outlined is not None and outlined.any() else "",
+        "outlined": topology.field(outlined) if outlined is not None and outlined.any() else None,
+        "outline_legend": outline_legend,
         "facts": facts,
     }
     return Section("maps", title, note, content)
@@ -226,9 +233,12 @@ def median_facts(rows: Sequence[Row], columns: Sequence[Column]) -> list[Fact]:
 
 def _table(columns: Sequence[Column], rows: Sequence[Row]) -> Row:
     """Columns with nothing in them are left out."""
+    columns = [column for column in columns if any(_cell(row, column) not in ("", None) for row in rows)]
+    return {"columns": columns, "rows": [[_cell(row, column) for column in columns] for row in rows]}
 
-    def cell(row: Row, column: Column) -> str | float | None:
-        return str(row.get(column.key) or "") if column.digits is None else number(row.get(column.key))
 
-    columns = [column for column in columns if any(cell(row, column) not in ("", None) for row in rows)]
-    return {"columns": columns, "rows": [[cell(row, column) for column in columns] for row in rows]}
+def _cell(row: Row, column: Column) -> str | float | None:
+    value = row.get(column.key)
+    if column.digits is not None:
+        return number(value)
+    return "" if value is None else str(value)

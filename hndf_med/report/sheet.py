@@ -2,7 +2,8 @@
 
 import math
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,56 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.io.files import atomic
 from hndf_med.threads import parallel_map
 
-SHEET_FILE, SHEET_CASES = "contact_sheet.png", 18
+SHEET_FILE = "contact_sheet.png"
+SHEET_CASES = 18  # the most that a report's sheet shows
 
-_TEXT_PX, _LINE_PX, _MARGIN_PX = 14, 24, 12
-_INK, _FAINT = "#1c2430", "#7a8594"
+_TEXT_PX = 14
+_LINE_PX = 24
+_MARGIN_PX = 12
+_INK = "#1c2430"
+_FAINT = "#7a8594"
 _OVERSAMPLING = 2
+_VIEW_OVER_ORGAN = 1.14  # which leaves room for the direction letters
+_SHEET_ASPECT = 1.4  # width over height, about that of a sheet of paper on its side
+_LETTER_WIDTH = 0.6  # of the font's size, at most
+_MAKER = ("Software", "hndf-med")
+_MAKER_WITHIN_BYTES = 200
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """The layout of one surface: its name, and under it a view from each viewer, cropped to its own height."""
+
+    viewers: Sequence[Sequence[float]]
+    span_mm: float
+    width: int
+    view_heights: Sequence[int]
+
+    @classmethod
+    def holding(cls, surfaces: Iterable[Surface], viewers: Sequence[Sequence[float]], width: int) -> "_Cell":
+        box_mm = np.max([np.ptp(surface.vertices, axis=0) for surface in surfaces], axis=0)
+        extents_mm = np.array([np.abs(camera(viewer)[:2]) @ box_mm for viewer in viewers])
+        span_mm = _VIEW_OVER_ORGAN * extents_mm.max()
+        heights = np.minimum(extents_mm[:, 1] / span_mm * width + 2 * _TEXT_PX, width)
+        return cls(viewers, span_mm, width, heights.astype(int).tolist())
+
+    @property
+    def height(self) -> int:
+        return _LINE_PX + sum(self.view_heights)
+
+    def draw(self, surface: Surface, colours: Array | None, *, lettered: bool) -> Image.Image:
+        views = render(surface, self.viewers, size=_OVERSAMPLING * self.width, span_mm=self.span_mm, colours=colours)
+        image = Image.new("RGB", (self.width, self.height), "white")
+
+        top = _LINE_PX
+        for view, viewer, height in zip(views, self.viewers, self.view_heights, strict=True):
+            spare = (self.width - height) // 2
+            picture = Image.fromarray(view).reduce(_OVERSAMPLING).crop((0, spare, self.width, spare + height))
+            if lettered:
+                _draw_letters(picture, camera(viewer))
+            image.paste(picture, (0, top))
+            top += height
+        return image
 
 
 def write_contact_sheet(
@@ -43,64 +89,92 @@ def write_contact_sheet(
         colours: By name, (vertices, 3) red, green and blue from 0 to 1.
         caption: A line for the foot of the sheet.
     """
-    viewers = [SIDES[side] for side in sides]
-    box_mm = np.max([np.ptp(surface.vertices, axis=0) for surface in surfaces.values()], axis=0)
-    extents_mm = np.array([np.abs(camera(viewer)[:2]) @ box_mm for viewer in viewers])
-    span_mm = 1.14 * extents_mm.max()
-    heights = np.minimum(extents_mm[:, 1] / span_mm * size + 2 * _TEXT_PX, size).astype(int)
-    cell_height = _LINE_PX + int(heights.sum())
-    rows = math.ceil(len(surfaces) / (columns or math.ceil(math.sqrt(1.4 * len(surfaces) * cell_height / size))))
-    columns = columns or math.ceil(len(surfaces) / rows)
+    cell = _Cell.holding(surfaces.values(), [SIDES[side] for side in sides], size)
+    rows, columns = _rows_and_columns(len(surfaces), columns, cell)
     font = ImageFont.load_default(_TEXT_PX)
 
-    def cell(name: str) -> Image.Image:
-        paint = (colours or {}).get(name)
-        views = render(surfaces[name], viewers, size=_OVERSAMPLING * size, span_mm=span_mm, colours=paint)
-        image, top = Image.new("RGB", (size, cell_height), "white"), _LINE_PX
-        for view, viewer, height in zip(views, viewers, heights, strict=True):
-            spare = (size - height) // 2
-            picture = Image.fromarray(view).reduce(_OVERSAMPLING).crop((0, spare, size, spare + height))
-            if name == next(iter(surfaces)):
-                _label_sides(picture, camera(viewer))
-            image.paste(picture, (0, top))
-            top += height
-        return image
-
-    width, height = columns * size + 2 * _MARGIN_PX, rows * cell_height + 2 * _MARGIN_PX + _LINE_PX
-    sheet = Image.new("RGB", (max(width, int(size / 2 + font.getlength(caption)) + 120), height), "white")
+    foot_width = int(size / 2 + font.getlength(caption)) + 120  # the scale bar, the caption and the bar's label
+    width = max(columns * size + 2 * _MARGIN_PX, foot_width)
+    height = rows * cell.height + 2 * _MARGIN_PX + _LINE_PX
+    sheet = Image.new("RGB", (width, height), "white")
     pen = ImageDraw.Draw(sheet)
-    for number, (name, image) in enumerate(zip(surfaces, parallel_map(cell, surfaces), strict=True)):
-        left, top = _MARGIN_PX + number % columns * size, _MARGIN_PX + number // columns * cell_height
+
+    def draw(name: str) -> Image.Image:
+        return cell.draw(surfaces[name], (colours or {}).get(name), lettered=name == next(iter(surfaces)))
+
+    for index, (name, image) in enumerate(zip(surfaces, parallel_map(draw, surfaces), strict=True)):
+        row, column = divmod(index, columns)
+        left = _MARGIN_PX + column * size
+        top = _MARGIN_PX + row * cell.height
         sheet.paste(image, (left, top))
         pen.text((left + size / 2, top + _LINE_PX / 2), _legible(name, size), _INK, font, "mm")
-    bar_mm, foot = 10 ** math.floor(math.log10(span_mm / 2)), height - _MARGIN_PX - _LINE_PX / 3
-    bar_mm *= 5 if 5 * bar_mm < span_mm / 2 else 1
-    bar_end = _MARGIN_PX + bar_mm / span_mm * size
-    pen.line((_MARGIN_PX, foot, bar_end, foot), _INK, 3)
-    pen.text((bar_end + 8, foot), f"{bar_mm:g} mm      {caption}", _INK, font, "lm")
-    maker = PngInfo()
-    maker.add_text("Software", "hndf-med")
-    with atomic(Path(path)) as temporary:
-        sheet.save(temporary, "PNG", pnginfo=maker, compress_level=3)
+
+    _draw_foot(sheet, cell, caption)
+    _save(sheet, Path(path))
 
 
 def position_colours(reference: Surface) -> Array:
     """A colour for each vertex from its place on `reference`, as in the HTML report."""
-    return 0.45 + 0.55 * (reference.vertices - reference.vertices.min(axis=0)) / np.ptp(reference.vertices, axis=0)
+    share_of_box = (reference.vertices - reference.vertices.min(axis=0)) / np.ptp(reference.vertices, axis=0)
+    return 0.45 + 0.55 * share_of_box
 
 
-def _label_sides(picture: Image.Image, axes: Array) -> None:
-    pen, (width, height) = ImageDraw.Draw(picture), picture.size
+def is_our_sheet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return "\0".join(_MAKER).encode() in file.read(_MAKER_WITHIN_BYTES)
+
+
+def remove_our_sheet(path: Path) -> None:
+    """Remove the sheet of an earlier report, but no other file of its name."""
+    if path.is_file() and is_our_sheet(path):
+        path.unlink()
+
+
+def _rows_and_columns(count: int, columns: int | None, cell: _Cell) -> tuple[int, int]:
+    if columns:
+        return math.ceil(count / columns), columns
+
+    ideal_columns = math.ceil(math.sqrt(_SHEET_ASPECT * count * cell.height / cell.width))
+    rows = math.ceil(count / ideal_columns)
+    return rows, math.ceil(count / rows)
+
+
+def _draw_letters(picture: Image.Image, axes: Array) -> None:
+    pen = ImageDraw.Draw(picture)
+    font = ImageFont.load_default(_TEXT_PX - 2)
+    width, height = picture.size
     right, up = axes[:2]
+
     edges = [(right, width - 6, height / 2), (-right, 6, height / 2), (up, width / 2, 7), (-up, width / 2, height - 7)]
     for direction, x, y in edges:
         letter = "LPSRAI"[np.argmax([*direction, *-direction])]
-        pen.text((x, y), letter, _FAINT, ImageFont.load_default(_TEXT_PX - 2), "mm")
+        pen.text((x, y), letter, _FAINT, font, "mm")
+
+
+def _draw_foot(sheet: Image.Image, cell: _Cell, caption: str) -> None:
+    """A scale bar, of 1 or 5 times a power of ten and at most half a view long, and then the caption."""
+    bar_mm = 10 ** math.floor(math.log10(cell.span_mm / 2))
+    if 5 * bar_mm < cell.span_mm / 2:
+        bar_mm *= 5
+
+    y = sheet.height - _MARGIN_PX - _LINE_PX / 3
+    bar_end = _MARGIN_PX + bar_mm / cell.span_mm * cell.width
+    pen = ImageDraw.Draw(sheet)
+    pen.line((_MARGIN_PX, y, bar_end, y), _INK, 3)
+    pen.text((bar_end + 8, y), f"{bar_mm:g} mm      {caption}", _INK, ImageFont.load_default(_TEXT_PX), "lm")
+
+
+def _save(sheet: Image.Image, path: Path) -> None:
+    maker = PngInfo()
+    maker.add_text(*_MAKER)
+    with atomic(path) as temporary:
+        sheet.save(temporary, "PNG", pnginfo=maker, compress_level=3)
 
 
 def _legible(name: str, width_px: int) -> str:
     """Pillow's own font has only ASCII. Names of a cohort differ at either end, so a long one loses its middle."""
-    letters = (letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))
-    name = " ".join("".join(letters).split()).encode("ascii", "backslashreplace").decode()
-    keep = int(width_px / (0.6 * _TEXT_PX)) // 2
-    return name if len(name) <= 2 * keep else f"{name[: keep - 1]}...{name[1 - keep :]}"
+    unaccented = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))
+    name = " ".join(unaccented.split()).encode("ascii", "backslashreplace").decode()
+
+    each_end = int(width_px / (_LETTER_WIDTH * _TEXT_PX)) // 2
+    return name if len(name) <= 2 * each_end else f"{name[: each_end - 1]}...{name[1 - each_end :]}"

@@ -8,39 +8,56 @@ import numpy as np
 
 from hndf_med.geometry.surface import Surface
 from hndf_med.report.document import write_document
-from hndf_med.report.fits import CASE, SCORES, STATUS, fit_facts, worst_first
-from hndf_med.report.sections import Chart, Column, Row, Series, charts_section, maps_section, number, table_section
+from hndf_med.report.fits import fit_facts, fit_table
+from hndf_med.report.numbers import number
+from hndf_med.report.sections import Chart, Row, Section, Series, charts_section, maps_section
 from hndf_med.report.sheet import write_contact_sheet
 
-_CURVE_POINTS = 300
+_CURVE_POINTS = 300  # about one to a pixel of a chart
+_SHEET_VIEW_PX = 480
 
 
 def write_training_report(
-    path: Path, sheet: Path, *, name: str, organ: str, template: Surface, history: Sequence[Row], cohort: Sequence[Row]
+    path: Path,
+    sheet: Path,
+    *,
+    name: str,
+    organ: str,
+    template: Surface,
+    history: Sequence[Row],
+    cohort: Sequence[Row],
+    name_cases: bool = False,
 ) -> None:
-    size = f"{len(template.vertices):,} vertices, {template.volume / 1000:.1f} mL."
-    sections = [maps_section("Template", size, {"Template": template})]
+    """Unless `name_cases`, the page holds only the cohort's counts and medians, and so can be shared with the model."""
+    note = f"{len(template.vertices):,} vertices, {template.volume / 1000:.1f} mL."
+    if cohort and not name_cases:
+        note += " This page names no training case. A report that is written outside the model's folder lists them."
+
+    sections = [maps_section("Template", note, {"Template": template})]
     if history:
-        note = f"Runs of more than {_CURVE_POINTS} records show the mean of each stretch."
-        sections.append(charts_section("Loss", *_loss_charts(history, note)))
-    if cohort:
-        columns = [CASE, STATUS, *SCORES, Column("message", "Message")]
-        sections.append(table_section("Training cases, worst first", "", columns, worst_first(cohort)))
+        sections.append(_loss_section(history))
+    if cohort and name_cases:
+        sections.append(fit_table("Training cases, worst first", "Keep this page out of the model's folder.", cohort))
+
     write_document(path, f"Training: {organ}", name, fit_facts(cohort), sections)
-    write_contact_sheet(sheet, {f"{organ} template": template}, sides=("front", "back", "below"), size=480)
+    write_contact_sheet(sheet, {f"{organ} template": template}, sides=("front", "back", "below"), size=_SHEET_VIEW_PX)
 
 
-def _loss_charts(history: Sequence[Row], note: str) -> tuple[str, list[Chart]]:
+def _loss_section(history: Sequence[Row]) -> Section:
     stages: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for row in history:
-        step, loss = number(row["step"]), number(row["loss"])
+        step = number(row["step"])
+        loss = number(row["loss"])
         if step is not None and loss is not None:
             stages[row["stage"]].append((step, loss))
+
+    note = f"Runs of more than {_CURVE_POINTS} records show the mean of each stretch."
     if lost := len(history) - sum(map(len, stages.values())):
         note += f" Not drawn: {lost} with a loss that is not a finite number."
-    charts = []
-    for stage, records in stages.items():
-        stretches = np.array_split(np.array(records), min(len(records), _CURVE_POINTS))
-        steps, losses = np.transpose([stretch.mean(axis=0) for stretch in stretches])
-        charts.append(Chart(stage.capitalize(), "Step", "Loss", [Series(stage, steps, losses)], logarithmic=True))
-    return note, charts
+    return charts_section("Loss", note, [_loss_chart(stage, records) for stage, records in stages.items()])
+
+
+def _loss_chart(stage: str, records: Sequence[tuple[float, float]]) -> Chart:
+    stretches = np.array_split(np.array(records), min(len(records), _CURVE_POINTS))
+    steps, losses = np.transpose([stretch.mean(axis=0) for stretch in stretches])
+    return Chart(stage.capitalize(), "Step", "Loss", [Series(stage, steps, losses)], logarithmic=True)

@@ -1,53 +1,61 @@
-/** A table of cases beside the selected case's mesh and slices. A case is unpacked only when it is selected. */
+const ARROW_STEPS = { ArrowDown: 1, ArrowUp: -1 };
+
+/** By a case's name, a function that shows it. */
+const caseOpeners = new Map();
+
+/** A table of cases beside the selected one. A case is unpacked only when it is selected. */
 async function casesSection({ table: content, cases, topology, reference, reference_name: referenceName, scale }) {
-  const { faces, field } = await readTopology(topology), template = { vertices: await field(reference), faces };
-  const byPosition = positionPaint(template.vertices), slices = new Slices();
-  const viewer = new Viewer((vertex) => slices.moveTo(pointOf(current.mesh.vertices, vertex)));
-  const title = html("h3"), message = html("p", { class: "message" }), note = html("p", { class: "note" });
-  const colourings = [
-    ...(scale ? [[scale.name, () => valuePaint(current.values, scale, current)]] : []),
-    ["Plain", plainPaint],
-    [`${referenceName} position`, () => byPosition],
-  ];
-  let current, colouring = 0;
+  const readers = await readTopology(topology);
+  const detail = new CaseDetail(scale, { mesh: await readers.readMesh(reference), title: referenceName });
 
-  function paint() {
-    if (!current) return;
-    const chosen = colourings[colouring][1]();
-    const beside = chosen === byPosition ? [{ mesh: template, title: referenceName }] : [];
-    viewer.show([{ mesh: current.mesh, title: "" }, ...beside], chosen);
-  }
+  const showCase = latestOnly(async (index) => detail.show(await readCase(cases[index], readers)));
+  const table = new Table({ ...content, reasons: cases.map(reasonsOf) }, showCase);
+  const element = box("split", detail.element, table.element);
 
-  function worstPoint() {
-    const values = current.values.map((value, vertex) => (current.unseen?.[vertex] > 0.5 ? 0 : value));
-    return pointOf(current.mesh.vertices, values.indexOf(values.reduce((a, b) => Math.max(a, b))));
-  }
+  cases.forEach(({ name }, index) => caseOpeners.set(name, () => {
+    table.select(index);
+    element.closest("section").scrollIntoView();
+  }));
 
-  const slicePanel = box("stack", slices.element, box("toolbar",
-    html("span", { class: "note" }, "Grey: the mask. Yellow: the mesh. Scroll or click to move."),
-    box("choices",
-      button("Largest distance", () => slices.moveTo(worstPoint())),
-      button("Middle", () => slices.moveTo(boundsOf(current.mesh.vertices).centre)),
-      button("+", () => slices.zoomBy(2)),
-      button("−", () => slices.zoomBy(1 / 2)))));
-
-  const showCase = latestOnly(async (index) => {
-    const packed = cases[index], mask = packed.mask && (await readMask(packed.mask));
-    const [vertices, values, unseen] =
-      await Promise.all([packed.vertices, packed.values, packed.unseen].map((each) => each && field(each)));
-    current = vertices && { mesh: { vertices, faces }, values, unseen };
-    title.textContent = packed.name;
-    message.textContent = packed.message;
-    note.textContent = packed.note;
-    viewer.element.hidden = !current;
-    slicePanel.hidden = !mask;
-    paint();
-    if (mask) slices.show(current.mesh, mask, worstPoint());
+  addEventListener("keydown", (event) => {
+    const step = ARROW_STEPS[event.key];
+    if (!step || event.target.type === "range" || !fillsWindow(element)) return;
+    event.preventDefault();
+    table.selectNext(step);
   });
 
-  const list = table(content, showCase);
-  list.select(Math.max(cases.findIndex((each) => each.vertices), 0));
-  const colourChoice = choices(colourings.map(([name]) => name), (index) => { colouring = index; paint(); });
-  return box("split", list.element,
-    box("stack", box("toolbar", title, colourChoice), message, viewer.element, slicePanel, note));
+  const firstWithMesh = cases.findIndex(({ vertices }) => vertices);
+  table.select(Math.max(firstWithMesh, 0));
+  return element;
+}
+
+const reasonsOf = ({ message, warnings }) => [message, ...warnings].filter(Boolean);
+
+/** A report.sections.PackedCase, with the parts that it has unpacked. */
+async function readCase(packed, { readField, readMesh }) {
+  return {
+    name: packed.name,
+    note: packed.note,
+    reasons: reasonsOf(packed),
+    mesh: packed.vertices && (await readMesh(packed.vertices)),
+    values: packed.values && (await readField(packed.values)),
+    unseen: packed.unseen && (await readField(packed.unseen)),
+    mask: packed.mask && (await readMask(packed.mask)),
+    dropped: packed.dropped && (await readPieces(packed.dropped)),
+  };
+}
+
+/** Whether `element` is what the reader is looking at: half of it shows, or it takes half of the window. */
+function fillsWindow(element) {
+  const { top, bottom, height } = element.getBoundingClientRect();
+  const inSight = Math.min(bottom, innerHeight) - Math.max(top, 0);
+  return inSight >= Math.min(height, innerHeight) / 2;
+}
+
+/** Make each chart's dot open its case. */
+function linkDotsToCases() {
+  for (const dot of document.querySelectorAll("[data-case]")) {
+    const open = caseOpeners.get(dot.dataset.case);
+    if (open) fill(dot, { class: "opens", onclick: open }, []);
+  }
 }

@@ -1,18 +1,46 @@
+const CONTENTS_FROM_SECTIONS = 5; // fewer are found by scrolling
+
+const report = JSON.parse(document.getElementById("content").textContent);
+
+/** A link to the section with this title, or the bare text if there is none. */
+function sectionLink(title, text = title) {
+  const index = report.sections.findIndex((section) => section.title === title);
+  return index < 0 ? text : html("a", { href: `#section-${index}` }, text);
+}
+
+/** A report.sections.Finding. */
+function findingElement({ text, detail, tone, section }) {
+  return html("li", { "data-tone": tone }, html("p", {}, sectionLink(section, text)), detail && note(detail));
+}
+
+/** By kind, what draws a section from its content and its title. */
 const SECTIONS = {
-  conclusion: ({ findings }) => html("ul", {}, findings.map(({ text }) => html("li", {}, text))),
+  conclusion: ({ findings }) => html("ul", { class: "findings" }, findings.map(findingElement)),
   cases: casesSection,
   modes: modesSection,
   maps: mapsSection,
-  table: (content) => table(content).element,
+  table: (content) => new Table(content).element,
   charts: ({ charts }) => box("charts", charts.map(chart)),
   picture: ({ png, alt }) => html("img", { src: `data:image/png;base64,${png}`, alt }),
 };
 
-const page = JSON.parse(document.getElementById("content").textContent);
-document.body.append(
-  html("header", {}, box("", html("h1", {}, page.title), html("p", { class: "note" }, page.subtitle)), facts(page.facts)));
-for (const { kind, title, note, content } of page.sections) {
-  document.body.append(html("section", { "data-kind": kind },
-    html("h2", {}, title), note && html("p", { class: "note" }, note), await SECTIONS[kind](content)));
+async function sectionElement({ kind, title, note: text, content }, index) {
+  const body = await SECTIONS[kind](content, title);
+  const attributes = { id: `section-${index}`, "data-kind": kind };
+  return html("section", attributes, html("h2", {}, title), text && note(text), body);
 }
-document.body.append(html("footer", {}, page.footer));
+
+const heading = box("", html("h1", {}, report.title), note(report.subtitle));
+document.body.append(html("header", {}, heading, factList(report.facts)));
+
+for (const [index, section] of report.sections.entries()) {
+  document.body.append(await sectionElement(section, index));
+}
+
+if (report.sections.length >= CONTENTS_FROM_SECTIONS) {
+  const links = report.sections.slice(1).map(({ title }) => sectionLink(title));
+  document.querySelector("section").after(html("nav", { "aria-label": "Contents" }, links));
+}
+
+linkDotsToCases();
+document.body.append(html("footer", {}, report.footer));

@@ -1,47 +1,137 @@
 // A z-buffer in plain JavaScript, because remote desktops and locked-down browsers often have no WebGL.
 
-const LIGHT = [-0.272, 0.318, 0.908], HALFWAY = [-0.139, 0.163, 0.977];
+// Blinn-Phong shading, lit from over the viewer's left shoulder. Creases show best in the highlight.
+const LIGHT = unit([-0.3, 0.35, 1]);
+const HALFWAY = unit(along(LIGHT, [0, 0, 1], 1));
+const AMBIENT = 0.34;
+const DIFFUSE = 0.62;
+const HIGHLIGHT = 26; // of 255
+const SHININESS = 32;
 
-/** Draw `mesh`, whose vertices are at `pixels` (x, y, depth). Returns the image and each pixel's nearest vertex. */
-function rasterise({ faces, normals }, pixels, axes, paint, width, height) {
-  const image = new ImageData(width, height), rgb = new Float32Array(3);
-  const depths = new Float32Array(width * height).fill(-Infinity), vertexAt = new Int32Array(width * height).fill(-1);
-  const [nx, ny, nz] = axes.map((axis) =>
-    Float32Array.from({ length: normals.length / 3 }, (_, vertex) => dot(axis, pointOf(normals, vertex))));
-  let a, b, c;
-  const weights = new Float64Array(3);
-  const mix = (values) => weights[0] * values[a] + weights[1] * values[b] + weights[2] * values[c];
+const EDGE_TOLERANCE = 1e-6; // so that rounding leaves no crack between two triangles
 
-  function shade(at) {
-    const x = mix(nx), y = mix(ny), z = mix(nz), length = Math.sqrt(x * x + y * y + z * z) || 1;
-    const diffuse = Math.max(x * LIGHT[0] + y * LIGHT[1] + z * LIGHT[2], 0) / length;
-    const glint = (x * HALFWAY[0] + y * HALFWAY[1] + z * HALFWAY[2]) / length;
-    const highlight = glint > 0.85 ? 26 * glint ** 32 : 0;
-    paint.colour(mix, rgb);
-    for (let i = 0; i < 3; i++) image.data[4 * at + i] = rgb[i] * (0.34 + 0.62 * diffuse) + highlight;
-    image.data[4 * at + 3] = 255;
+/** Where a pixel lies on a mesh: a triangle's vertices a, b and c, and their barycentric coordinates u, v and w. */
+class Fragment {
+  a = 0;
+  b = 0;
+  c = 0;
+  u = 0.5;
+  v = 0.5;
+  w = 0.5;
+
+  /** `onScreen` holds each vertex as `Projection.toScreen` gives it. */
+  constructor(onScreen) {
+    this.onScreen = onScreen;
   }
 
-  for (let f = 0; f < faces.length; f += 3) {
-    a = faces[f]; b = faces[f + 1]; c = faces[f + 2];
-    const ax = pixels[3 * a], bx = pixels[3 * b], cx = pixels[3 * c];
-    const ay = pixels[3 * a + 1], by = pixels[3 * b + 1], cy = pixels[3 * c + 1];
+  get nearestVertex() {
+    if (this.u > this.v && this.u > this.w) return this.a;
+    return this.v > this.w ? this.b : this.c;
+  }
+
+  interpolate(values) {
+    return this.u * values[this.a] + this.v * values[this.b] + this.w * values[this.c];
+  }
+
+  /** The distance in pixels to the line on which `values` equal `level`: |f - level| / |gradient of f|. */
+  pixelsFromContour(values, level) {
+    const { a, b, c } = this;
+    if (values[a] === values[b] && values[a] === values[c]) return Infinity;
+
+    const [bx, by] = difference(pointOf(this.onScreen, b), pointOf(this.onScreen, a));
+    const [cx, cy] = difference(pointOf(this.onScreen, c), pointOf(this.onScreen, a));
+    const riseToB = values[b] - values[a];
+    const riseToC = values[c] - values[a];
+    const slope = Math.hypot(riseToB * cy - riseToC * by, riseToC * bx - riseToB * cx) / Math.abs(bx * cy - cx * by);
+    return Math.abs(this.interpolate(values) - level) / slope;
+  }
+}
+
+/** Call `visit(pixel, fragment)` wherever `mesh` is nearer than `depths`, which is brought up to date. */
+function rasterise(mesh, projection, depths, visit) {
+  const { width, height } = projection;
+  const { faces } = mesh;
+  const onScreen = new Float32Array(mesh.vertices.length);
+  for (let vertex = 0; vertex < mesh.count; vertex++) onScreen.set(projection.toScreen(mesh.point(vertex)), 3 * vertex);
+
+  const fragment = new Fragment(onScreen);
+  for (let face = 0; face < faces.length; face += 3) {
+    fragment.a = faces[face];
+    fragment.b = faces[face + 1];
+    fragment.c = faces[face + 2];
+    const [ax, ay, az] = pointOf(onScreen, fragment.a);
+    const [bx, by, bz] = pointOf(onScreen, fragment.b);
+    const [cx, cy, cz] = pointOf(onScreen, fragment.c);
     const area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay);
-    const left = Math.max(Math.ceil(Math.min(ax, bx, cx)), 0), right = Math.min(Math.max(ax, bx, cx), width - 1);
-    const top = Math.max(Math.ceil(Math.min(ay, by, cy)), 0), bottom = Math.min(Math.max(ay, by, cy), height - 1);
-    for (let y = top; area && y <= bottom; y++) {
-      for (let x = left; x <= right; x++) {
+    if (area === 0) continue;
+
+    const left = Math.max(Math.round(Math.min(ax, bx, cx)), 0);
+    const right = Math.min(Math.round(Math.max(ax, bx, cx)), width);
+    const top = Math.max(Math.round(Math.min(ay, by, cy)), 0);
+    const bottom = Math.min(Math.round(Math.max(ay, by, cy)), height);
+
+    for (let row = top; row < bottom; row++) {
+      for (let column = left; column < right; column++) {
+        const x = column + 0.5;
+        const y = row + 0.5;
         const u = ((bx - x) * (cy - y) - (cx - x) * (by - y)) / area;
         const v = ((cx - x) * (ay - y) - (ax - x) * (cy - y)) / area;
-        const w = 1 - u - v, at = y * width + x;
-        const depth = u * pixels[3 * a + 2] + v * pixels[3 * b + 2] + w * pixels[3 * c + 2];
-        if (u < -1e-6 || v < -1e-6 || w < -1e-6 || depth <= depths[at]) continue;
-        depths[at] = depth;
-        vertexAt[at] = u > v && u > w ? a : v > w ? b : c;
-        weights[0] = u; weights[1] = v; weights[2] = w;
-        shade(at);
+        const w = 1 - u - v;
+        const depth = u * az + v * bz + w * cz;
+        const pixel = row * width + column;
+        if (Math.min(u, v, w) < -EDGE_TOLERANCE || depth <= depths[pixel]) continue;
+
+        depths[pixel] = depth;
+        fragment.u = u;
+        fragment.v = v;
+        fragment.w = w;
+        visit(pixel, fragment);
       }
     }
   }
-  return { image, vertexAt };
+}
+
+/** A shaded picture of `layers`, each {mesh, paint}, with `density` pixels to one of the projection's. */
+function renderLayers(layers, projection, density) {
+  const fine = projection.refined(density);
+  const image = new ImageData(fine.width, fine.height);
+  const depths = new Float32Array(fine.width * fine.height).fill(-Infinity);
+  const { data } = image;
+  const rgb = new Float32Array(3);
+
+  for (const { mesh, paint } of layers) {
+    const normalsAlong = (axis) => Float32Array.from({ length: mesh.count }, (_, at) => dot(axis, mesh.normal(at)));
+    const [rightward, upward, facing] = fine.axes.map(normalsAlong);
+
+    rasterise(mesh, fine, depths, (pixel, fragment) => {
+      const normal = [fragment.interpolate(rightward), fragment.interpolate(upward), fragment.interpolate(facing)];
+      const length = Math.sqrt(dot(normal, normal)) || 1;
+      const brightness = AMBIENT + (DIFFUSE * Math.max(dot(normal, LIGHT), 0)) / length;
+      const highlight = HIGHLIGHT * (Math.max(dot(normal, HALFWAY), 0) / length) ** SHININESS;
+
+      paint.colour(fragment, rgb, density);
+      for (let channel = 0; channel < 3; channel++) data[4 * pixel + channel] = rgb[channel] * brightness + highlight;
+      data[4 * pixel + 3] = 255;
+    });
+  }
+  return image;
+}
+
+/** What is in front at (x, y): {mesh, vertex, depth}, or nothing if the ray misses all `meshes`. */
+function castRay(meshes, projection, x, y) {
+  const depths = new Float32Array([-Infinity]);
+  let hit;
+  for (const mesh of meshes) {
+    rasterise(mesh, projection.pixel(x, y), depths, (_, fragment) => {
+      hit = { mesh, vertex: fragment.nearestVertex, depth: depths[0] };
+    });
+  }
+  return hit;
+}
+
+const HIDDEN_BEHIND_MM = 0.1; // more than the rounding error of a depth
+
+function isHidden(point, meshes, projection) {
+  const [x, y, depth] = projection.toScreen(point);
+  return castRay(meshes, projection, x, y)?.depth > depth + HIDDEN_BEHIND_MM;
 }

@@ -1,54 +1,82 @@
-/** A dark panel that looks at patient space: a picture, and over it orientation letters, a scale bar and marks. */
+const DRAG_FROM_PX = 4; // a press that moves less is a click
+const SMOOTH_DENSITY = 2; // pixels of a picture at rest to one of the page
+
+/** A panel of two canvases, a picture and an overlay for lettering, that tells clicks from drags. */
 class Screen {
-  constructor(kind, onResize) {
-    this.picture = html("canvas");
-    this.overlay = html("canvas");
-    this.element = box(`screen ${kind}`, this.picture, this.overlay);
+  #picture = html("canvas");
+  #overlay = html("canvas");
+  #press; // while a button is down: where the pointer last was, and whether it has begun to drag
+
+  /** Places are in pixels from the panel's top left: onClick(x, y), onHover(x, y), onDrag(dx, dy, event). */
+  constructor(kind, { onResize, onClick, onDrag, onWheel, onHover, onLeave }) {
+    this.element = box(`screen ${kind}`, this.#picture, this.#overlay);
     new ResizeObserver(onResize).observe(this.element);
+
+    const { element } = this;
+    element.onwheel = onWheel;
+    element.onpointerleave = onLeave;
+    element.oncontextmenu = (event) => event.preventDefault(); // the right button drags
+    element.onpointercancel = () => (this.#press = undefined);
+
+    element.onpointerdown = (event) => {
+      element.setPointerCapture(event.pointerId);
+      this.#press = { place: this.placeOf(event), dragging: false };
+    };
+
+    element.onpointermove = (event) => {
+      if (this.#press) this.#drag(event, onDrag);
+      else onHover?.(...this.placeOf(event));
+    };
+
+    element.onpointerup = (event) => {
+      const clicked = this.#press && !this.#press.dragging && event.button === 0;
+      this.#press = undefined;
+      if (clicked) onClick(...this.placeOf(event));
+      onHover?.(...this.placeOf(event));
+    };
   }
 
-  get width() { return this.element.clientWidth; }
-  get height() { return this.element.clientHeight; }
-
-  /** Fit `extent` (millimetres across and up) into the panel, with room for the lettering. */
-  look(axes, centre, extent, zoom = 1) {
-    const perMm = zoom * Math.min((this.width - 44) / extent[0], (this.height - 56) / extent[1]);
-    Object.assign(this, { axes, centre, perMm });
+  /** Both are zero while the panel is hidden. */
+  get size() {
+    return { width: this.element.clientWidth, height: this.element.clientHeight };
   }
 
-  toScreen(point) {
-    const arm = point.map((x, i) => (x - this.centre[i]) * this.perMm);
-    return [this.width / 2 + dot(arm, this.axes[0]), this.height / 2 - dot(arm, this.axes[1]), dot(arm, this.axes[2])];
-  }
-
-  toPatient(x, y) {
-    const across = (x - this.width / 2) / this.perMm, up = (this.height / 2 - y) / this.perMm;
-    return this.centre.map((middle, i) => middle + across * this.axes[0][i] + up * this.axes[1][i]);
+  placeOf(event) {
+    const { left, top } = this.element.getBoundingClientRect();
+    return [event.clientX - left, event.clientY - top];
   }
 
   showImage(image) {
-    Object.assign(this.picture, { width: image.width, height: image.height });
-    this.picture.getContext("2d").putImageData(image, 0, 0);
+    putImage(this.#picture, image);
   }
 
   /** Letter the overlay afresh, and return its pen for further marks. */
-  annotate(title, readout) {
-    const { width, height, axes: [right, up] } = this, density = devicePixelRatio;
-    Object.assign(this.overlay, { width: width * density, height: height * density });
-    const pen = this.overlay.getContext("2d");
+  annotate(projection, texts) {
+    const density = onPaper() ? FIGURE_DENSITY : devicePixelRatio;
+    this.#overlay.width = projection.width * density;
+    this.#overlay.height = projection.height * density;
+
+    const pen = this.#overlay.getContext("2d");
     pen.scale(density, density);
-    Object.assign(pen, { font: "12px system-ui, sans-serif", fillStyle: "#dfe5ee", textBaseline: "middle" });
-    const write = (text, x, y, textAlign) => Object.assign(pen, { textAlign }).fillText(text, x, y);
-    const barMm = roundUp(width / 14 / this.perMm);
-    pen.fillRect(8, height - 9, barMm * this.perMm, 2);
-    write(`${brief(barMm)} mm`, 8, height - 19, "left");
-    write(title, 8, 13, "left");
-    write(readout, width - 8, height - 12, "right");
-    Object.assign(pen, { font: "bold 13px system-ui, sans-serif", fillStyle: "#8fc1ff" });
-    write(sideLetter(right), width - 11, height / 2, "center");
-    write(sideLetter(negated(right)), 11, height / 2, "center");
-    write(sideLetter(up), width / 2, 13, "center");
-    write(sideLetter(negated(up)), width / 2, height - 12, "center");
+    pen.fillStyle = getComputedStyle(this.element).color;
+    drawLettering(pen, projection, texts);
     return pen;
   }
+
+  #drag(event, onDrag) {
+    const place = this.placeOf(event);
+    const dx = place[0] - this.#press.place[0];
+    const dy = place[1] - this.#press.place[1];
+    if (!this.#press.dragging && Math.hypot(dx, dy) < DRAG_FROM_PX) return;
+
+    this.#press = { place, dragging: true };
+    onDrag(dx, dy, event);
+  }
+}
+
+function putImage(canvas, image) {
+  canvas.width = image.width;
+  canvas.height = image.height;
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  return canvas;
 }

@@ -1,84 +1,140 @@
-const PLANES = [["Axial", SIDES.Below, 2], ["Coronal", SIDES.Front, 1], ["Sagittal", SIDES.Left, 0]];
-const MASK_GREY = [104, 113, 126, 255], OUTLINE = "#ffd23c", CROSSHAIR = "#5fd4ff";
+const PLANES = [
+  { name: "Axial", axes: SIDES.Below, axis: 2 },
+  { name: "Coronal", axes: SIDES.Front, axis: 1 },
+  { name: "Sagittal", axes: SIDES.Left, axis: 0 },
+];
+const MASK_KEY = { rgb: [104, 113, 126], label: "The cleaned mask" };
+const MESH_KEY = { rgb: [255, 210, 60], label: "The mesh", line: true };
+const MESH_LINE_PX = 1.4;
+const MARCH_MM = 0.5; // a step in the search for the far side of the organ
 
 /** The mask's own voxels in three planes through one point, under the mesh's outline. */
 class Slices {
-  constructor() {
-    this.zoom = 1;
-    this.panes = PLANES.map(([name, axes, axis]) => this.#pane(name, axes, axis));
-    this.element = box("row slices", this.panes.map(({ screen, slider }) => box("", screen.element, slider)));
+  #panes = PLANES.map((plane) => this.#makePane(plane));
+  #legendBox = box("key");
+  #mesh;
+  #mask;
+  #layers = []; // {mask, key}: the mask, and what was dropped from it
+  #bounds;
+  #point; // where the planes meet
+  #focus; // the middle of the panels, when zoomed in
+  #zoom = 1;
+
+  /** `buttons` stand beside the slices' own. */
+  constructor(buttons) {
+    drawOnPaper(() => this.#draw());
+
+    const middle = button("Middle", () => this.moveTo(this.#middle()));
+    const controls = box("controls", box("choices", buttons, middle), zoomButtons(2, (factor) => this.#zoomBy(factor)));
+    const panels = box("row slices", this.#panes.map(({ screen, slider }) => box("", screen.element, slider)));
+    this.element = box("stack together", panels, box("toolbar", this.#legendBox, controls));
   }
 
-  show(mesh, mask, point) {
-    const corners = [0, 1, 2, 3, 4, 5, 6, 7].flatMap((corner) =>
-      mapped(mask.toPatient, mask.shape.map((count, i) => ((corner >> i) & 1) * (count - 1))));
-    const { low, high } = boundsOf(mesh.vertices);
-    Object.assign(this, { mesh, mask, bounds: boundsOf([...corners, ...low, ...high]) });
+  /** Show `mask` under `mesh` at `point`. `dropped`, if given, is {mask, key}. Without a mask, show nothing. */
+  show({ mesh, mask, dropped, point }) {
+    this.element.hidden = !mask;
+    this.#mask = mask;
+    if (!mask) return;
+
+    this.#mesh = mesh;
+    this.#layers = [{ mask, key: MASK_KEY }, ...(dropped ? [dropped] : [])];
+    this.#bounds = boundsOf(mesh.vertices, ...this.#layers.map((layer) => layer.mask.corners));
+    this.#legendBox.replaceChildren(legendElement({ keys: [MESH_KEY, ...this.#layers.map(({ key }) => key)] }));
     this.moveTo(point);
   }
 
-  /** Go to the nearest voxel's centre: on a thick slice, the outline is only expected to match there. */
+  /** Cut at `point`, and bring it into sight. */
   moveTo(point) {
-    if (!this.mask) return;
-    const { low, high } = this.bounds, within = point.map((x, i) => Math.min(Math.max(x, low[i]), high[i]));
-    this.point = mapped(this.mask.toPatient, mapped(this.mask.toVoxel, within).map(Math.round));
-    for (const pane of this.panes) {
-      const { slider, axis } = pane;
-      Object.assign(slider, { min: low[axis], max: high[axis], step: this.#thickness(axis), value: this.point[axis] });
-      this.#draw(pane);
+    if (!this.#mask) return;
+    this.#focus = point;
+    this.#cutAt(point);
+  }
+
+  /** Go to the nearest voxel's centre: on a thick slice, the outline is only expected to match there. */
+  #cutAt(point) {
+    const { low, high } = this.#bounds;
+    this.#point = this.#mask.snapped(this.#withinBounds(point));
+
+    for (const { slider, axis } of this.#panes) {
+      const step = this.#mask.thickness(axis);
+      Object.assign(slider, { min: low[axis], max: high[axis], step, value: this.#point[axis] });
     }
+    this.#draw();
   }
 
-  zoomBy(factor) {
-    this.zoom = Math.min(Math.max(this.zoom * factor, 1), 16);
-    this.moveTo(this.point);
+  #withinBounds(point) {
+    return point.map((x, axis) => clamp(x, this.#bounds.low[axis], this.#bounds.high[axis]));
   }
 
-  #thickness(axis) {
-    return 1 / Math.max(...this.mask.toVoxel.slice(0, 3).map((row) => Math.abs(row[axis])));
+  /** The centre of the organ's box or, where a curved organ passes it by, half way through the nearest part. */
+  #middle() {
+    const { centre } = boundsOf(this.#mesh.vertices);
+    if (this.#mask.holds(centre)) return centre;
+
+    const vertex = this.#mesh.nearestVertex(centre);
+    const beneath = (depthMm) => along(this.#mesh.point(vertex), this.#mesh.normal(vertex), -depthMm);
+    let depthMm = Math.max(...PLANES.map(({ axis }) => this.#mask.thickness(axis)));
+    while (this.#mask.holds(beneath(depthMm))) depthMm += MARCH_MM;
+    return beneath(depthMm / 2);
   }
 
-  #pane(name, axes, axis) {
-    const goTo = (level) => this.moveTo(this.point.map((x, i) => (i === axis ? level : x)));
-    const slider = html("input", { type: "range", "aria-label": `${name} slice`, oninput: () => goTo(slider.valueAsNumber) });
-    const screen = new Screen("slice", () => this.mask && this.#draw(pane)), pane = { name, axes, axis, screen, slider };
-    screen.element.onclick = (event) => this.moveTo(screen.toPatient(event.offsetX, event.offsetY));
-    screen.element.onwheel = (event) => {
-      event.preventDefault();
-      goTo(this.point[axis] - Math.sign(event.deltaY) * this.#thickness(axis));
-    };
+  #zoomBy(factor) {
+    this.#zoom = clamp(this.#zoom * factor, 1, MOST_ZOOM);
+    this.moveTo(this.#point);
+  }
+
+  #pan(pane, dx, dy) {
+    const { axes: [right, up], perMm } = this.#projection(pane);
+    this.#focus = this.#withinBounds(along(along(this.#focus, right, -dx / perMm), up, dy / perMm));
+    this.#draw();
+  }
+
+  #makePane(plane) {
+    const { name, axis } = plane;
+    const cutAtLevel = (level) => this.#cutAt(this.#point.with(axis, level));
+
+    const slider = html("input", { type: "range", "aria-label": `${name} slice` });
+    slider.oninput = () => cutAtLevel(slider.valueAsNumber);
+
+    const screen = new Screen("slice", {
+      onResize: () => this.#mask && this.#drawPane(pane),
+      onClick: (x, y) => this.#cutAt(this.#projection(pane).toPatient(x, y)),
+      onDrag: (dx, dy) => this.#pan(pane, dx, dy),
+      onWheel: (event) => {
+        event.preventDefault();
+        cutAtLevel(this.#point[axis] - Math.sign(event.deltaY) * this.#mask.thickness(axis));
+      },
+    });
+
+    const pane = { ...plane, screen, slider };
     return pane;
   }
 
-  #draw({ name, axes, axis, screen }) {
-    const { width, height } = screen, { centre, size: [x, y, z] } = this.bounds, level = this.point[axis];
-    if (!width) return;
-    const focus = this.point.map((at, i) => (i === axis || this.zoom > 1 ? at : centre[i]));
-    screen.look(axes, focus, [Math.max(x, y), Math.max(y, z)], this.zoom);
-    screen.showImage(this.#voxels(screen));
-    const position = `${Math.abs(level).toFixed(1)} mm ${(level < 0 ? "RAI" : "LPS")[axis]}`;
-    const pen = screen.annotate(name, position), [column, row] = screen.toScreen(this.point);
-    const stroke = (lines, strokeStyle, lineWidth) => {
-      pen.beginPath();
-      for (const [from, to] of lines) { pen.moveTo(from[0], from[1]); pen.lineTo(to[0], to[1]); }
-      Object.assign(pen, { strokeStyle, lineWidth, lineCap: "round" }).stroke();
-    };
-    const arms = [[1, 0], [-1, 0], [0, 1], [0, -1]];
-    stroke(arms.map(([dx, dy]) => [7, 20].map((far) => [column + far * dx, row + far * dy])), CROSSHAIR, 1.5);
-    stroke(outlineOf(this.mesh, axis, level).map((ends) => ends.map((end) => screen.toScreen(end))), OUTLINE, 1.4);
+  #projection({ axes, axis, screen }) {
+    const [x, y, z] = this.#bounds.size;
+    const middle = this.#zoom > 1 ? this.#focus : this.#bounds.centre;
+    const perMm = this.#zoom * fittingScale(screen.size, [Math.max(x, y), Math.max(y, z)]);
+    return new Projection({ ...screen.size, axes, centre: middle.with(axis, this.#point[axis]), perMm });
   }
 
-  #voxels(screen) {
-    const image = new ImageData(2 * screen.width, 2 * screen.height);
-    const voxelAt = (x, y) => mapped(this.mask.toVoxel, screen.toPatient((x + 0.5) / 2, (y + 0.5) / 2));
-    const [di, dj, dk] = voxelAt(1, 0).map((index, axis) => index - voxelAt(0, 0)[axis]);
-    for (let y = 0; y < image.height; y++) {
-      const [i, j, k] = voxelAt(0, y);
-      for (let x = 0; x < image.width; x++) {
-        const inside = this.mask.holds(Math.round(i + x * di), Math.round(j + x * dj), Math.round(k + x * dk));
-        if (inside) image.data.set(MASK_GREY, 4 * (y * image.width + x));
-      }
-    }
-    return image;
+  #draw() {
+    if (this.#mask) for (const pane of this.#panes) this.#drawPane(pane);
+  }
+
+  #drawPane(pane) {
+    const { name, axis, screen } = pane;
+    const projection = this.#projection(pane);
+    if (!projection.width) return;
+
+    const image = new ImageData(SMOOTH_DENSITY * projection.width, SMOOTH_DENSITY * projection.height);
+    for (const { mask, key } of this.#layers) mask.drawOn(image, projection, key.rgb);
+    screen.showImage(image);
+
+    const level = this.#point[axis];
+    const readout = `${fixed(Math.abs(level), 1)} mm ${sideLetter(axis, level)}`;
+    const pen = screen.annotate(projection, { title: name, readout });
+    const outline = this.#mesh.crossSection(axis, level).map((ends) => ends.map((end) => projection.toScreen(end)));
+    drawCrosshair(pen, projection.toScreen(this.#point));
+    drawSegments(pen, outline, MESH_KEY.rgb, MESH_LINE_PX);
   }
 }

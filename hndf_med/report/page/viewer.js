@@ -1,91 +1,200 @@
-/** One or two 3D views of meshes with the same triangles. They share a camera, a scale and a marked vertex. */
+const ZOOM_STEP = 1.4;
+const WHEEL_PX_PER_DOUBLING = 300;
+const REST_MS = 200; // after the last change, until the smooth picture is drawn
+const HINT = "Drag to turn, Shift-drag to pan";
+
+/** What is drawn for a view {mesh, paint, title, pieces, opposite}. Each of its pieces is {mesh, paint, key}. */
+const layersOf = (view) => [view, ...(view.pieces ?? [])];
+
+/** One or two 3D views of meshes with the same triangles. They share a camera, a legend and a marked vertex. */
 class Viewer {
+  #camera = new Camera();
+  #screens = [0, 1].map((index) => this.#makeScreen(index));
+  #legendBox = box("key");
+  #views = [];
+  #title = "";
+  #panning = false; // whether a plain drag pans
+  #hovered; // the vertex under the pointer
+  #marked; // the vertex under the crosshair
+  #animationFrame;
+  #restTimer;
+  #onPick;
+
+  /** `onPick` is given the point that was clicked. */
   constructor(onPick = () => {}) {
-    Object.assign(this, { axes: SIDES.Front, zoom: 1, marked: -1, views: [], onPick });
-    this.screens = [0, 1].map(() => this.#screen());
-    this.legend = box("key");
-    const sides = Object.entries(SIDES).map(([name, axes]) => button(name, () => this.#move(axes, 1)));
-    const zooms = [["+", 1.3], ["−", 1 / 1.3]].map(([sign, by]) => button(sign, () => this.#move(this.axes, this.zoom * by)));
-    this.element = box("stack", box("row", this.screens.map((screen) => screen.element)),
-      box("toolbar", this.legend, box("choices", sides, zooms)));
+    this.#onPick = onPick;
+    drawOnPaper(() => this.#draw(FIGURE_DENSITY));
+
+    const sides = Object.entries(SIDES).map(([name, axes]) => button(name, () => this.#showSide(axes)));
+    const controls = box("controls",
+      box("choices", sides),
+      zoomButtons(ZOOM_STEP, (factor) => this.#zoomBy(factor, 0)),
+      choices(["Turn", "Pan"], (index) => (this.#panning = index === 1)),
+      box("choices", button("Save PNG", () => this.#save())));
+    const panels = box("row", this.#screens.map(({ element }) => element));
+    this.element = box("stack together", panels, box("toolbar", this.#legendBox, controls));
   }
 
-  /** `views` are {mesh, title, opposite}. They are scaled to hold `frame`, a list of vertex arrays, from any side. */
-  show(views, paint, frame = views.map(({ mesh }) => mesh.vertices)) {
-    for (const { mesh } of views) mesh.normals ??= normalsOf(mesh);
-    const [x, y, z] = [0, 1, 2].map((axis) => Math.max(...frame.map((vertices) => boundsOf(vertices).size[axis])));
-    Object.assign(this, { views, paint, extent: [1.04 * Math.max(x, y), Math.max(y, z)] });
-    this.screens.forEach((screen, index) => { screen.element.hidden = index >= views.length; });
-    this.legend.replaceChildren(paint.legend);
+  /** `title` names a saved figure. All of `frame`, a list of meshes, would fit; by default the views just do. */
+  show(views, { title, frame }) {
+    this.#views = views;
+    this.#title = title;
+    this.#camera.hold(frame?.map((mesh) => [mesh]) ?? views.map(meshesOf));
+    this.#screens.forEach(({ element }, index) => (element.hidden = index >= views.length));
+    this.#legendBox.replaceChildren(legendElement(this.#legend));
     this.#redraw();
   }
 
-  #screen() {
-    const screen = new Screen("viewer", () => this.#redraw()), { element } = screen;
-    let travel = 0;
-    element.onpointerdown = (event) => { travel = 0; element.setPointerCapture(event.pointerId); };
-    element.onpointermove = (event) => {
-      if (!element.hasPointerCapture(event.pointerId)) return this.#mark(screen.pick?.(event.offsetX, event.offsetY) ?? -1);
-      travel += Math.abs(event.movementX) + Math.abs(event.movementY);
-      const [right, level] = turned(this.axes[0], this.axes[2], event.movementX / 120);
-      const [up, towards] = turned(this.axes[1], level, (screen.opposite ? 1 : -1) * event.movementY / 120);
-      this.#move([right, up, towards], this.zoom);
-    };
-    element.onpointerleave = () => this.#mark(-1);
-    element.onclick = () => { if (travel < 4 && this.marked >= 0) this.onPick(this.marked); };
-    return screen;
+  /** Put the crosshair on `vertex`, or with none take it away. */
+  mark(vertex) {
+    this.#marked = vertex;
+    this.#annotate();
   }
 
-  #move(axes, zoom) {
-    Object.assign(this, { axes, zoom });
+  /** Mark `vertex`, and rotate the mesh so that it faces the viewer. */
+  face(vertex) {
+    this.#marked = vertex;
+    this.#camera.face(this.#views[0], vertex);
     this.#redraw();
+  }
+
+  get #legend() {
+    const [{ paint, pieces = [] }] = this.#views;
+    return withKeys(paint.legend, pieces.map((piece) => piece.key));
+  }
+
+  #makeScreen(index) {
+    return new Screen("viewer", {
+      onResize: () => this.#redraw(),
+      onDrag: (dx, dy, event) => this.#drag(index, dx, dy, event),
+      onClick: (x, y) => this.#click(index, x, y),
+      onHover: (x, y) => this.#hover(this.#vertexAt(index, x, y)),
+      onLeave: () => this.#hover(undefined),
+      onWheel: (event) => {
+        if (!event.ctrlKey) return; // the wheel alone scrolls the page; a pinch also comes with Ctrl
+        event.preventDefault();
+        this.#zoomBy(2 ** (-event.deltaY / WHEEL_PX_PER_DOUBLING), index);
+      },
+    });
+  }
+
+  #projection(index) {
+    return this.#camera.projection(this.#views[index], this.#screens[index].size);
+  }
+
+  #hitAt(index, x, y) {
+    return castRay(meshesOf(this.#views[index]), this.#projection(index), x, y);
+  }
+
+  /** The vertex of the view's own mesh at (x, y), if that is in front there. */
+  #vertexAt(index, x, y) {
+    const hit = this.#hitAt(index, x, y);
+    return hit?.mesh === this.#views[index].mesh ? hit.vertex : undefined;
+  }
+
+  /** The vertex in sight that is nearest to the middle of a panel. */
+  #centralVertex(index) {
+    const { mesh } = this.#views[index];
+    const projection = this.#projection(index);
+    const placeOf = (vertex) => projection.toScreen(mesh.point(vertex));
+    const nearest = bestIndex(mesh.count, (vertex) => {
+      const [x, y] = placeOf(vertex);
+      return -Math.hypot(x - projection.width / 2, y - projection.height / 2);
+    });
+
+    const [x, y] = placeOf(nearest);
+    return this.#vertexAt(index, x, y) ?? nearest;
+  }
+
+  #hover(vertex) {
+    this.#hovered = vertex;
+    this.#annotate();
+  }
+
+  #click(index, x, y) {
+    const hit = this.#hitAt(index, x, y);
+    this.mark(this.#vertexAt(index, x, y));
+    if (!hit) return;
+
+    // A vertex of the second view stands for the same vertex of the first.
+    const mesh = this.#marked === undefined ? hit.mesh : this.#views[0].mesh;
+    this.#onPick(mesh.point(hit.vertex));
+  }
+
+  #drag(index, dx, dy, event) {
+    const view = this.#views[index];
+    const withLeftButton = event.buttons === 1;
+
+    if (this.#panning || event.shiftKey || !withLeftButton) {
+      const { perMm } = this.#projection(index);
+      this.#camera.pan(view, dx / perMm, dy / perMm);
+      if (this.#camera.zoom > 1) this.#camera.anchorAt(view, this.#centralVertex(index));
+    } else {
+      this.#camera.rotate(view, dx, dy);
+    }
+    this.#hovered = undefined;
+    this.#redraw();
+  }
+
+  /** Zoom on the pointer, or else on the crosshair if it is in the panel, or else on the organ near the middle. */
+  #zoomBy(factor, index) {
+    const view = this.#views[index];
+    const marked = this.#marked !== undefined && this.#projection(index).shows(view.mesh.point(this.#marked));
+    this.#camera.zoomBy(factor, view, this.#hovered ?? (marked ? this.#marked : this.#centralVertex(index)));
+    this.#redraw();
+  }
+
+  #showSide(axes) {
+    this.#camera.reset(axes);
+    this.#redraw();
+  }
+
+  #save() {
+    return saveFigure({ title: this.#title, views: this.#views, camera: this.#camera, legend: this.#legend });
   }
 
   /** A quick picture at once, and a smooth one when things come to rest. */
   #redraw() {
-    cancelAnimationFrame(this.frame);
-    clearTimeout(this.rest);
+    cancelAnimationFrame(this.#animationFrame);
+    clearTimeout(this.#restTimer);
     this.element.ariaBusy = true;
-    this.frame = requestAnimationFrame(() => {
+
+    this.#animationFrame = requestAnimationFrame(() => {
       this.#draw(1);
-      this.rest = setTimeout(() => { this.#draw(2); this.element.ariaBusy = false; }, 200);
+      this.#restTimer = setTimeout(() => {
+        this.#draw(SMOOTH_DENSITY);
+        this.element.ariaBusy = false;
+      }, REST_MS);
     });
+  }
+
+  /** Each view that is not hidden, with its screen and projection. */
+  get #panels() {
+    return this.#views
+      .map((view, index) => ({ view, screen: this.#screens[index], projection: this.#projection(index) }))
+      .filter(({ projection }) => projection.width);
   }
 
   #draw(density) {
-    this.views.forEach(({ mesh, opposite }, index) => {
-      const screen = this.screens[index], { width, height } = screen, [right, up, towards] = this.axes;
-      if (!width) return;
-      const axes = opposite ? [negated(right), up, negated(towards)] : this.axes;
-      screen.look(axes, boundsOf(mesh.vertices).centre, this.extent, this.zoom);
-      const pixels = new Float32Array(mesh.vertices.length), { centre, perMm } = screen;
-      for (let at = 0; at < pixels.length; at += 3) {
-        const arm = pointOf(mesh.vertices, at / 3).map((x, i) => (x - centre[i]) * perMm);
-        pixels[at] = density * (width / 2 + dot(arm, axes[0]));
-        pixels[at + 1] = density * (height / 2 - dot(arm, axes[1]));
-        pixels[at + 2] = dot(arm, axes[2]);
-      }
-      const { image, vertexAt } = rasterise(mesh, pixels, axes, this.paint, density * width, density * height);
-      screen.showImage(image);
-      screen.opposite = opposite;
-      screen.pick = (x, y) => vertexAt[Math.floor(density * y) * image.width + Math.floor(density * x)];
-    });
-    this.#mark(this.marked);
+    for (const { view, screen, projection } of this.#panels) {
+      screen.showImage(renderLayers(layersOf(view), projection, density));
+    }
+    this.#annotate();
   }
 
-  #mark(vertex) {
-    this.marked = vertex;
-    this.views.forEach(({ mesh, title }, index) => {
-      const screen = this.screens[index];
-      if (!screen.axes) return;
-      const readout = vertex < 0 ? (index ? "" : "Drag to turn") : `vertex ${vertex}   ${this.paint.describe(vertex)}`;
-      const pen = screen.annotate(title, readout);
-      if (vertex < 0) return;
-      const [x, y] = screen.toScreen(pointOf(mesh.vertices, vertex));
-      const facing = dot(pointOf(mesh.normals, vertex), screen.axes[2]) > 0;
-      pen.arc(x, y, 5, 0, 2 * Math.PI);
-      if (facing) Object.assign(pen, { fillStyle: "white" }).fill();
-      Object.assign(pen, { strokeStyle: facing ? "black" : "white", lineWidth: 1.5 }).stroke();
+  #annotate() {
+    const described = this.#hovered ?? this.#marked;
+
+    this.#panels.forEach(({ view, screen, projection }, index) => {
+      const hint = index === 0 && !onPaper() ? HINT : "";
+      const readout = described === undefined ? hint : `vertex ${described}   ${view.paint.describe(described)}`;
+      const pen = screen.annotate(projection, { title: view.title, readout });
+
+      const marks = [[this.#marked, drawCrosshair], [this.#hovered, drawDot]];
+      for (const [vertex, drawMark] of marks.filter(([vertex]) => vertex !== undefined)) {
+        const point = view.mesh.point(vertex);
+        drawMark(pen, projection.toScreen(point), { hidden: isHidden(point, meshesOf(view), projection) });
+      }
     });
   }
 }

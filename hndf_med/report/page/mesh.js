@@ -1,0 +1,71 @@
+/** A closed triangle mesh. `vertices` and `faces` are flat, with three numbers for each. */
+class Mesh {
+  #normals;
+
+  constructor(vertices, faces) {
+    this.vertices = vertices;
+    this.faces = faces;
+    this.count = vertices.length / 3;
+  }
+
+  point(vertex) {
+    return pointOf(this.vertices, vertex);
+  }
+
+  normal(vertex) {
+    return pointOf(this.normals, vertex);
+  }
+
+  /** Outward unit normals, whichever way the triangles wind. */
+  get normals() {
+    this.#normals ??= this.#outwardNormals();
+    return this.#normals;
+  }
+
+  nearestVertex(point) {
+    return bestIndex(this.count, (vertex) => -Math.hypot(...difference(this.point(vertex), point)));
+  }
+
+  /** The line segments along which the plane `coordinate[axis] = level` cuts the mesh. */
+  crossSection(axis, level) {
+    const { vertices, faces } = this;
+    const segments = [];
+
+    for (let face = 0; face < faces.length; face += 3) {
+      const ends = [];
+      for (let corner = 0; corner < 3; corner++) {
+        const from = faces[face + corner];
+        const to = faces[face + ((corner + 1) % 3)];
+        const fromHeight = vertices[3 * from + axis] - level;
+        const toHeight = vertices[3 * to + axis] - level;
+        if (fromHeight < 0 === toHeight < 0) continue;
+
+        const edge = difference(this.point(to), this.point(from));
+        ends.push(along(this.point(from), edge, fromHeight / (fromHeight - toHeight)));
+      }
+      if (ends.length) segments.push(ends);
+    }
+    return segments;
+  }
+
+  #outwardNormals() {
+    const normals = new Float32Array(this.vertices.length);
+    let signedVolume = 0;
+
+    for (let face = 0; face < this.faces.length / 3; face++) {
+      const corners = pointOf(this.faces, face);
+      const [a, b, c] = corners.map((vertex) => this.point(vertex));
+      const areaVector = cross(difference(b, a), difference(c, a));
+      signedVolume += dot(areaVector, a);
+      for (const vertex of corners) {
+        for (let axis = 0; axis < 3; axis++) normals[3 * vertex + axis] += areaVector[axis];
+      }
+    }
+
+    const outward = signedVolume < 0 ? -1 : 1;
+    for (let vertex = 0; vertex < this.count; vertex++) {
+      normals.set(scaled(unit(pointOf(normals, vertex)), outward), 3 * vertex);
+    }
+    return normals;
+  }
+}
