@@ -8,7 +8,11 @@ async function casesSection({ table: content, cases, topology, reference, refere
   const readers = await readTopology(topology);
   const detail = new CaseDetail(scale, { mesh: await readers.readMesh(reference), title: referenceName });
 
-  const showCase = latestOnly(async (index) => detail.show(await readCase(cases[index], readers)));
+  const showCase = latestOnly(async (index) => {
+    detail.element.ariaBusy = true;
+    detail.show(await readCase(cases[index], readers));
+    detail.element.ariaBusy = false;
+  });
   const table = new Table({ ...content, reasons: cases.map(reasonsOf) }, showCase);
   const element = box("split", detail.element, table.element);
 
