@@ -101,7 +101,9 @@ class Firefox(Browser):
         raise TimeoutError("nothing was downloaded")
 
     def _perform(self, device, action):
-        self._send("input.performActions", context=self._tab, actions=[{"type": device, "id": device, "actions": [action]}])
+        self._send(
+            "input.performActions", context=self._tab, actions=[{"type": device, "id": device, "actions": [action]}]
+        )
 
     def _send(self, method, **params):
         self._socket.send(json.dumps({"id": 1, "method": method, "params": params}))

@@ -2,8 +2,10 @@
 
 import json
 import re
+from dataclasses import dataclass
 from functools import cache
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial import ConvexHull
@@ -12,21 +14,23 @@ from hndf_med.analysis.cohort import Cohort
 from hndf_med.analysis.statistics import estimate_effect, model_cohort
 from hndf_med.analysis.study import Study
 from hndf_med.analysis.subjects import Design
-from hndf_med.geometry.spaces import unit
+from hndf_med.geometry.spaces import affine_from, apply_affine, unit
 from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.volume import Volume
 from hndf_med.io.meshes import write_mesh
 from hndf_med.io.tables import write_table
 from hndf_med.jobs.runs import one_run
 from hndf_med.registration.exclusions import LeftOut
-from hndf_med.registration.folder import mesh_path, write_fit
+from hndf_med.registration.folder import RegisteredFolder, mesh_path, write_fit
 from hndf_med.shapes.shape import Shape
 
 
 @cache
 def ball(count=400):
-    heights, turns = np.linspace(-1, 1, count + 2)[1:-1], np.arange(count) * np.pi * (3 - 5**0.5)
+    heights = np.linspace(-1, 1, count + 2)[1:-1]
+    angles = np.arange(count) * np.pi * (3 - 5**0.5)
     rings = np.sqrt(1 - heights**2)
-    points = np.c_[rings * np.cos(turns), rings * np.sin(turns), heights]
+    points = np.c_[rings * np.cos(angles), rings * np.sin(angles), heights]
     faces = ConvexHull(points).simplices.astype(np.int64)
     inward = np.linalg.det(points[faces]) < 0
     faces[inward] = faces[inward, ::-1]
@@ -39,7 +43,8 @@ def ellipsoid(radii=(30, 20, 12), centre=(0, 0, 0)):
 
 def blobs(count, seed, scale=1.0):
     """Lumpy shapes that vary in enough ways that no two are alike."""
-    rng, sphere = np.random.default_rng(seed), ball()
+    rng = np.random.default_rng(seed)
+    sphere = ball()
     for _ in range(count):
         lumps = np.exp(6 * (sphere.vertices @ unit(rng.normal(size=(12, 3))).T - 1)) @ rng.normal(0, 0.25, 12)
         yield sphere.with_vertices(scale * sphere.vertices * (30, 20, 12) * np.exp(lumps)[:, None])
@@ -53,19 +58,55 @@ def write_generated(folder, surfaces):
     return folder
 
 
+def bent(surface, radius=25):
+    """Curled round the front-back axis into an arch, whose box has nothing in its middle."""
+    x, y, z = surface.vertices.T
+    return surface.with_vertices(np.c_[(radius + z) * np.sin(x / radius), y, (radius + z) * np.cos(x / radius)])
+
+
+def oblique_mask(radii, centre):
+    """An ellipsoid on a rotated grid whose axes are permuted, with thick slices."""
+    linear = np.array([[0, 0.8, -0.6], [0, 0.6, 0.8], [-1, 0, 0]]) * (2.0, 0.5, 0.6)
+    shape = (21, 141, 121)
+    affine = affine_from(linear, centre - linear @ (np.array(shape) // 2))
+    points = apply_affine(affine, np.indices(shape).transpose(1, 2, 3, 0))
+    return Volume(np.linalg.norm((points - centre) / radii, axis=-1) < 1, affine)
+
+
+@dataclass
+class MadeCase:
+    """A row of summary.csv, and what lies behind it. The distance is NaN beyond the end of the scan."""
+
+    row: dict
+    surface: Surface | None = None
+    distance_mm: np.ndarray | None = None
+    mask: Volume | None = None
+    dropped: Volume | None = None
+
+
 def write_registered(folder, cases):
-    """`cases` are (summary row, surface, distances, mask). The folder has no model: tests stand one in."""
-    rows = []
+    """The folder has no model: report on it within `standing_in_a_model`."""
     with one_run("register", folder, {}) as staged:
-        for row, surface, distance_mm, mask in cases:
-            rows.append(row)
-            if surface is not None:
-                seen, warp = np.isfinite(distance_mm), SimpleNamespace(arrays=dict)
-                fit = SimpleNamespace(surface=surface, distance_mm=np.nan_to_num(distance_mm), seen=seen, warp=warp)
-                write_mesh(mesh_path(staged, row["case"], "vtp"), surface)
-                write_fit(staged, Shape(row["case"], surface, mask=mask, grid=mask and mask.grid), fit)
-        write_table(staged / "summary.csv", rows)
+        for case in cases:
+            if case.surface is None:
+                continue
+
+            name = case.row["case"]
+            fit = SimpleNamespace(
+                surface=case.surface,
+                distance_mm=np.nan_to_num(case.distance_mm),
+                seen=np.isfinite(case.distance_mm),
+                warp=SimpleNamespace(arrays=dict),
+            )
+            grid = case.mask and case.mask.grid
+            write_mesh(mesh_path(staged, name, "vtp"), case.surface)
+            write_fit(staged, Shape(name, case.surface, mask=case.mask, grid=grid, dropped=case.dropped), fit)
+        write_table(staged / "summary.csv", [case.row for case in cases])
     return folder
+
+
+def standing_in_a_model():
+    return patch.object(RegisteredFolder, "organ_model", SimpleNamespace(organ="blob", template_mm=ellipsoid()))
 
 
 def content_of(page):

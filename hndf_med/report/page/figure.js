@@ -41,7 +41,7 @@ function drawFigure({ title, views, camera, legend }) {
   canvas.height = Math.round(FIGURE_DENSITY * (height + (lines + 1.5) * LINE_PX));
   pen.fillStyle = "white";
   pen.fillRect(0, 0, canvas.width, canvas.height);
-  pen.fillStyle = FIGURE_INK;
+  setInk(pen, FIGURE_INK, "white");
   pen.scale(FIGURE_DENSITY, FIGURE_DENSITY);
 
   // From here on the pen's origin moves down the figure.

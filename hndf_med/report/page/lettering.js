@@ -4,15 +4,22 @@ const FONT = "system-ui, Helvetica, Arial, sans-serif";
 const TEXT_PX = 12;
 const INSET_PX = 10; // from an edge to the middle of the lettering beside it
 const SHORTEST_SCALE_BAR = 1 / 14; // of the panel's width
+const HALO_PX = 3; // in the colour of the background, so that lettering can be read where it crosses the organ
+
+/** Lettering takes the pen's fill colour, and its halo the stroke colour. */
+function setInk(pen, ink, background) {
+  Object.assign(pen, { fillStyle: ink, strokeStyle: background, lineWidth: HALO_PX, lineJoin: "round" });
+}
 
 function writeText(pen, text, x, y, { align = "left", bold = false, room } = {}) {
   pen.font = `${bold ? "bold " : ""}${TEXT_PX}px ${FONT}`;
   pen.textAlign = align;
   pen.textBaseline = "middle";
+  pen.strokeText(text, x, y, room);
   pen.fillText(text, x, y, room);
 }
 
-/** Direction letters, a scale bar, and a title and a readout in two corners, all in the pen's fill colour. */
+/** Direction letters, a scale bar, and a title and a readout in two corners. */
 function drawLettering(pen, { width, height, axes, perMm }, { title = "", readout = "" }) {
   const letters = edgeLetters(axes);
   const style = { align: "center", bold: true };
@@ -22,7 +29,9 @@ function drawLettering(pen, { width, height, axes, perMm }, { title = "", readou
   writeText(pen, letters.bottom, width / 2, height - INSET_PX, style);
 
   const barMm = roundUp((SHORTEST_SCALE_BAR * width) / perMm);
-  pen.fillRect(INSET_PX, height - INSET_PX, barMm * perMm, 2);
+  const bar = [INSET_PX, height - INSET_PX, barMm * perMm, 2];
+  pen.strokeRect(...bar);
+  pen.fillRect(...bar);
   writeText(pen, `${brief(barMm)} mm`, INSET_PX, height - 2 * INSET_PX);
 
   const room = width / 2 - 2 * INSET_PX; // as far as the letter in the middle of that edge

@@ -58,7 +58,8 @@ class Screen {
 
     const pen = this.#overlay.getContext("2d");
     pen.scale(density, density);
-    pen.fillStyle = getComputedStyle(this.element).color;
+    const { color, backgroundColor } = getComputedStyle(this.element);
+    setInk(pen, color, backgroundColor);
     drawLettering(pen, projection, texts);
     return pen;
   }
