@@ -96,9 +96,9 @@ def test_a_tumour_is_joined_unless_the_user_chose_the_labels(tmp_path):
 def test_an_unknown_label_in_the_organ_is_a_warning_and_a_vessel_a_note(tmp_path):
     path = save(tmp_path / "a.nii", WITH_LUMP)
     names = [(1, "pancreas"), (2, "Segment 2")]
-    assert "`label=['pancreas', 'Segment 2']`" in read(path, names, organ="pancreas").warnings[0]
+    assert "`label=['pancreas', 'Segment_2']`" in read(path, names, organ="pancreas").warnings[0]
 
-    advised = read(path, names, labels=["pancreas", "Segment 2"])
+    advised = read(path, names, labels=["pancreas", "Segment_2"])
     assert size(advised) == WHOLE and advised.warnings == ()
 
     vessel = read(path, [(1, "pancreas"), (2, "splenic vein")], organ="pancreas")

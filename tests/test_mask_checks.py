@@ -84,6 +84,13 @@ def test_skipped_slices_are_filled_and_named(tmp_path, first, count):
     assert bool(shape.warnings) == (count > 1)
 
 
+def test_an_end_beyond_an_empty_sagittal_plane_is_not_a_speck(tmp_path):
+    voxels = organ()
+    voxels[34] = 0
+    shape = load(save(tmp_path / "a.nii", voxels))
+    assert shape.dropped is None and "gap of 1 empty slice at x = 10.6 mm" in shape.warnings[0]
+
+
 def test_the_flat_sides_of_thick_slices_are_not_cuts(tmp_path):
     """Nearest-neighbour resampling repeats rows, which makes an organ's last two sections equal."""
     coarse = ball((16, 9.45, 8), (12, 7, 6), shape=(32, 20, 16))

@@ -122,7 +122,8 @@ def _read_gifti(path: Path) -> Dataset:
     if system and system.dataspace != system.xformspace == nib.nifti1.xform_codes.code["scanner"]:
         vertices = nib.affines.apply_affine(system.xform, vertices)
 
-    dataset = pyvista.PolyData.from_regular_faces(np.array(vertices, float), np.array(triangles[0].data, np.int64))
+    faces: Any = np.array(triangles[0].data, np.int64)
+    dataset = pyvista.PolyData.from_regular_faces(np.array(vertices, float), faces)
     if system and (system.dataspace or system.xformspace):  # 0 is unknown
         dataset.field_data[SPACE] = ["RAS"]
     return dataset

@@ -98,7 +98,8 @@ def _frame_labels(path: Path, dataset: Any, pixels: Array, number: int) -> Array
 
 def _frame_items(dataset: Any, keyword: str) -> list[Any]:
     """Each frame's item of a functional group, whether it has its own or shares one. None where it has neither."""
-    shared = next(iter(dataset.get("SharedFunctionalGroupsSequence") or ()), {}).get(keyword)
+    groups = dataset.get("SharedFunctionalGroupsSequence")
+    shared = groups[0].get(keyword) if groups else None
     return [(frame.get(keyword) or shared or [None])[0] for frame in dataset.PerFrameFunctionalGroupsSequence]
 
 

@@ -76,7 +76,7 @@ def read_organ(image: Image, *, labels: Sequence[Label] = (), organ: str | None 
     if missing:
         notes.append(f"label {', '.join(missing)} is not there")
     found = Organ(volume, image.grid, image.warnings, tuple(notes), forms=image.forms)
-    return _with_neighbours(found, labels, neighbours)
+    return _with_neighbours(found, found_by_name or "", neighbours)
 
 
 def as_labels(labels: Sequence[Label] | Label) -> tuple[str, ...]:
@@ -180,20 +180,33 @@ def _patches(image: Image, layers: Mapping[int, Layer], numbers: Mapping[Segment
     return patches
 
 
-def _with_neighbours(organ: Organ, labels: Sequence[Label], neighbours: Neighbours) -> Organ:
+def _with_neighbours(organ: Organ, name: str, neighbours: Neighbours) -> Organ:
+    alone = f"`label='{_one_word(name)}'`"
     if neighbours.own:
-        joined = f"joined label {_listed(neighbours.own)} to the organ, which `label={labels[0]!r}` takes alone"
-        organ = organ.remarked(notes=[joined])
+        organ = organ.remarked(
+            notes=[f"joined label {_listed(neighbours.own)} to the organ, which {alone} takes alone"]
+        )
+
     if neighbours.doubtful:
-        with_them = [labels[0], *(segment.name or segment.value for segment in (*neighbours.own, *neighbours.doubtful))]
+        parts = [_as_option(segment) for segment in (*neighbours.own, *neighbours.doubtful)]
         warning = (
             f"label {_listed(neighbours.doubtful)} lies in or against the organ and may be part of it, but was left "
-            f"out: join it with `label={with_them}`, or confirm with `label={labels[0]!r}`"
+            f"out: join it with `label={[_one_word(name), *parts]}`, or confirm with {alone}"
         )
         organ = organ.remarked(warnings=[warning])
+
     if neighbours.foreign:
         organ = organ.remarked(notes=[f"left out label {_listed(neighbours.foreign)}, in or against the organ"])
     return organ
+
+
+def _as_option(segment: Segment) -> Label:
+    """Its name, unless a shell would need that quoted."""
+    return _one_word(segment.name) if re.fullmatch(r"[\w -]+", segment.name) else segment.value
+
+
+def _one_word(name: str) -> str:
+    return name.replace(" ", "_")
 
 
 def _listed(segments: Sequence[Segment]) -> str:

@@ -93,7 +93,10 @@ def sort_neighbours(
     organ: Sequence[Patch], name: str, layers: Mapping[int, Layer], neighbours: Sequence[Segment]
 ) -> Neighbours:
     """Judge the labels that touch an organ called `name`."""
-    own, doubtful, foreign = [], [], []
+    own: list[Segment] = []
+    doubtful: list[Segment] = []
+    foreign: list[Segment] = []
+
     for segment in neighbours:
         relation = kin(segment.name, name)
         if relation is Kin.OWN:

@@ -51,7 +51,7 @@ def ply_point_data(path: Path) -> dict[str, Array]:
     vertex = next(element for element in elements if element.name == "vertex")
     row_type = np.dtype([(column.name, (order or "=") + column.code) for column in vertex.properties])
     if order is None:
-        table = words[starts["vertex"] :][: vertex.rows * len(row_type)].reshape(vertex.rows, -1)
+        table = words[starts["vertex"] :][: vertex.rows * len(vertex.properties)].reshape(vertex.rows, -1)
         rows: Array = np.rec.fromarrays(list(table.T), dtype=row_type)
     else:
         rows = np.frombuffer(body, row_type, vertex.rows, starts["vertex"])

@@ -134,7 +134,7 @@ def _names_found(line: _Line, names: Sequence[str]) -> int:
 def _merit(lines: list[_Line], required: Sequence[str]) -> tuple[int, ...]:
     """The right separator finds the required columns, splits the header, and has the most lines under it.
 
-    `csv.Sniffer` cannot stand in for this: titles, comments and decimal commas mislead it.
+    `csv.Sniffer` cannot stand in for this: lines above the header and lines of spaces mislead it.
     """
     if not lines:
         return ()

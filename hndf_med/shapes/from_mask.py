@@ -32,7 +32,7 @@ def cleaned(organ: Organ, *, side: Side | None = None, fill_tunnels: bool = True
     The result is in the canonical axis order with a rim one voxel wide, whatever the file's order and extent were.
     """
     organ = replace(organ, labels=_tight(organ.labels))
-    return _solid(_one_piece(_without_gaps(organ), side), fill_tunnels)
+    return _solid(_one_piece(_without_gaps(organ, side), side), fill_tunnels)
 
 
 def extract_shape(name: str, organ: Organ) -> Shape:
@@ -67,8 +67,8 @@ def _tight(labels: Volume) -> Volume:
     return cropped(canonical(cropped(labels, box)), margin=1)
 
 
-def _without_gaps(organ: Organ) -> Organ:
-    gaps = fill_gaps(organ.labels)
+def _without_gaps(organ: Organ, side: Side | None) -> Organ:
+    gaps = fill_gaps(organ.labels, is_paired=side is not None)
     warnings = [gap.remark for gap in gaps if gap.is_doubtful]
     notes = [gap.remark for gap in gaps if not gap.is_doubtful]
     return organ.remarked(warnings=warnings, notes=notes)

@@ -48,6 +48,7 @@ class Shape:
     @property
     def fingerprint(self) -> str:
         """Equal for copies of one organ, whatever their files' formats, crops and origins."""
+        content: tuple[Array, Array]
         if self.mask is None:
             content = (self.surface.vertices.astype(np.float32), self.surface.faces)
         else:
