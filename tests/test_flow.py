@@ -122,3 +122,11 @@ def test_the_three_planes_share_no_texel():
     used = [set(map(tuple, plane.round().int().tolist())) for plane in layout.texels(points(50_000, reach=1.5))]
     assert sum(map(len, used)) == len(set.union(*used))
     assert np.max(list(set.union(*used)), axis=0).tolist() == [size - 1 for size in layout.shape]
+
+
+def test_loaded_normals_reach_the_fused_kernels():
+    decoder, planes = random_decoder("facing")
+    solve_fused(decoder, planes, points(50), TO_PATIENT, 2)
+    decoder.load_state_dict({"normals": -decoder.normals})
+    fused, plain = (solve(decoder, planes, points(50), TO_PATIENT, 2) for solve in (solve_fused, solve_plain))
+    assert torch.allclose(fused, plain, atol=1e-5)

@@ -173,3 +173,12 @@ def test_a_nibabel_image_needs_no_other_library(tmp_path):
         "from hndf_med.shapes.load import load_shape; print(load_shape(nibabel.load(sys.argv[1])).name)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, save(tmp_path / "a.nii", organ())]).strip() == b"a"
+
+
+def test_a_path_gets_its_data_sets_label_names_and_a_folder_is_one_patient(tmp_path):
+    path = save(tmp_path / "labelsTr/a.nii.gz", (2 * organ() + OTHER).astype(np.uint8))
+    (tmp_path / "dataset.json").write_text('{"labels": {"0": "background", "1": "spleen", "2": "pancreas"}}')
+    save(tmp_path / "patient/spleen.nii.gz", OTHER.astype(np.uint8))
+    expected = load_shape(save(tmp_path / "patient/pancreas.nii.gz", organ()))
+    for source in (path, str(tmp_path / "patient")):
+        assert_same(load_shape(source, Reading(organ="pancreas")), expected)

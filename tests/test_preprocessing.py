@@ -165,3 +165,10 @@ def test_the_abdomenct_recipe_lists_and_filters_multi_organ_maps(tmp_path, wante
     run(config_file=str(RECIPES / "abdomenct_1k.yaml"), **options)
     assert [case.name for case in find_cases(out)] == kept
     assert len(find_cases(out / "manifest.json")) == len(read_table(out / "summary.csv")) == 3
+
+
+def test_preprocess_warns_of_a_copy(tmp_path):
+    for name in ("a.nii", "b.nii.gz"):
+        save(tmp_path / "in" / name, organ())
+    result = preprocess(tmp_path / "in", out=tmp_path / "out", sampling=FEW)
+    assert [case.status for case in result.cases] == ["ok", "warning"]

@@ -16,6 +16,8 @@ from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.samples import SdfSamples, sdf_samples
 from hndf_med.shapes.shape import Shape
 
+_CLEANING_VERSION = 2  # raise it when the same input comes to give another Shape, so that old entries miss
+
 
 def prepare(
     case: Case,
@@ -26,18 +28,23 @@ def prepare(
     """`load_shape` and `sdf_samples`, cached unless `cache_dir` is None. A preprocessed case is opened as it is."""
     if case.is_prepared and not (reading.side or reading.flip):
         return _opened(case.path, case)
-    entry = None
-    if cache_dir is not None:
-        options = [asdict(reading), case.labels, case.label_names, asdict(sampling)]
-        recipe = json.dumps([case.content_hash(), options, __version__, FORMAT_VERSION])
-        entry = Path(cache_dir) / f"{hashlib.sha256(recipe.encode()).hexdigest()[:32]}{PREPARED_SUFFIX}"
+
+    entry = None if cache_dir is None else Path(cache_dir) / f"{_key(case, reading, sampling)}{PREPARED_SUFFIX}"
+    if entry:
         with suppress(InputError):  # missing or damaged: make it again
             return _opened(entry, case)
+
     shape = load_shape(case, reading)
     samples = sdf_samples(shape, **asdict(sampling))
     if entry:
         write_prepared(entry, shape, samples)
     return shape, samples
+
+
+def _key(case: Case, reading: Reading, sampling: SampleSettings) -> str:
+    options = [asdict(reading), case.labels, case.label_names, asdict(sampling)]
+    recipe = json.dumps([case.content_hash(), options, __version__, FORMAT_VERSION, _CLEANING_VERSION])
+    return hashlib.sha256(recipe.encode()).hexdigest()[:32]
 
 
 def _opened(path: Path, case: Case) -> tuple[Shape, SdfSamples]:

@@ -9,6 +9,7 @@ from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import mirror
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.cases import Case, case_name, main_file
+from hndf_med.io.manifests import label_names_of
 from hndf_med.io.memory import UNNAMED_MESH, comes_from, open_foreign_image, open_surface, settled
 from hndf_med.io.meshes import Mesh, mesh_from_pyvista, open_mesh
 from hndf_med.shapes.from_mesh import shape_from_mesh
@@ -49,10 +50,11 @@ def load_source(source: Source, reading: Reading = Reading()) -> Selection | Sha
 
 
 def as_case(source: Case | str | PathLike[str]) -> Case:
+    """A path as the commands take it, with the label names of the data set that it lies in."""
     if isinstance(source, Case):
         return source
     path = main_file(Path(source))
-    return Case(case_name(path), path)
+    return Case(case_name(path), path, label_names=label_names_of(path.parent))
 
 
 def _from_case(case: Case, reading: Reading) -> Selection | Shape:
