@@ -130,8 +130,9 @@ def test_a_tensor_that_never_had_an_affine_is_warned_of(step):
 
 
 def test_giving_a_tensor_the_scans_affine_mends_its_header(tmp_path):
-    nib.Nifti1Image(organ(), None).to_filename(tmp_path / "unplaced.nii")
-    for path in (tmp_path / "unplaced.nii", save(tmp_path / "identity.nii", organ(), LPS_TO_RAS)):
+    voxels = np.pad(organ(), 20)  # a small crop may truly have the identity
+    nib.Nifti1Image(voxels, None).to_filename(tmp_path / "unplaced.nii")
+    for path in (tmp_path / "unplaced.nii", save(tmp_path / "identity.nii", voxels, LPS_TO_RAS)):
         loaded = LoadImage(ensure_channel_first=True)(path)
         assert load_shape(loaded).warnings == load_shape(path).warnings != ()
         assert load_shape(Spacing(2, mode="nearest")(loaded)).warnings

@@ -80,7 +80,7 @@ def test_one_compose_gives_the_commands_results_for_every_kind_of_case(tmp_path,
     two_forms.set_qform(LPS_TO_RAS @ AFFINE, code=1)
     two_forms.to_filename(tmp_path / "forms.nii")
     nifti(label_map()[:, :, :17], TILTED, nib.Nifti2Image).to_filename(tmp_path / "cut.nii")  # in double precision
-    save(tmp_path / "placeholder.nii", label_map(), LPS_TO_RAS)
+    save(tmp_path / "placeholder.nii", np.pad(label_map(), 20), LPS_TO_RAS)
     save(tmp_path / "pair.nii", (2 * ball((10, 18, 15), 6) + 4 * ball((32, 18, 15), 8)).astype(np.uint8))
     write_mesh(tmp_path / "pair.stl", together(sphere(6, (-20, 0, 0)), sphere(8, (20, 0, 0))))
     if not mending:

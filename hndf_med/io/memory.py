@@ -22,6 +22,7 @@ from hndf_med.io.nifti import image_from_nibabel
 
 if TYPE_CHECKING:
     from monai.data import MetaTensor
+    from torch import Tensor
 
 FILE_KEY = "filename_or_obj"  # where MONAI keeps the file that a tensor came from
 UNNAMED_MASK = Path("mask")
@@ -30,7 +31,7 @@ UNNAMED_MESH = Path("mesh")
 _ROUNDING = 0.1  # resampling leaves labels this close to whole numbers, and a network's scores are farther
 
 _NO_AFFINE = (
-    "the tensor's affine began as the identity, a placeholder that gives no size or orientation: "
+    "the tensor's affine is, or began as, the identity, a placeholder that gives no size or orientation: "
     "make it with MetaTensor(mask, affine=scan.affine), and give a PersistentDataset track_meta=True"
 )
 _EMPTY_FIRST_CHANNEL = (
@@ -71,21 +72,21 @@ def is_meta_tensor(source: object) -> bool:
     return comes_from(source, "monai") and comes_from(source, "torch")
 
 
-def settled(tensor: "MetaTensor") -> "MetaTensor":
+def settled(source: Any) -> "MetaTensor":
     """The tensor of one case: taken out of a batch of one, and with its lazy operations carried out."""
     from monai.transforms.lazy.functional import apply_pending
 
-    if not is_meta_tensor(tensor):
+    if not is_meta_tensor(source):
         raise InputError(
-            f"expected a MetaTensor, whose affine gives the millimetres, but got {type(tensor).__name__}. "
+            f"expected a MetaTensor, whose affine gives the millimetres, but got {type(source).__name__}. "
             "Make one with MetaTensor(mask, affine=scan.affine). A PersistentDataset keeps it with track_meta=True."
         )
-    if tensor.is_batch or tensor.ndim == 5:
-        if len(tensor) != 1:
-            raise InputError(f"the tensor is a batch of {len(tensor)} masks. Split it with MONAI's decollate_batch.")
-        tensor = tensor[0]
-    if tensor.pending_operations:
-        tensor = apply_pending(tensor.clone())[0]
+
+    if source.is_batch or source.ndim == 5:
+        if len(source) != 1:
+            raise InputError(f"the tensor is a batch of {len(source)} masks. Split it with MONAI's decollate_batch.")
+        source = source[0]
+    tensor: MetaTensor = apply_pending(source.clone())[0] if source.pending_operations else source
     return tensor
 
 
@@ -99,16 +100,16 @@ def tensor_space(tensor: "MetaTensor") -> Affine:
     return np.eye(4) if tensor.meta.get("space") == "LPS" else LPS_TO_RAS
 
 
-def channel_first(tensor: "MetaTensor") -> "MetaTensor":
-    """A view as (channels, I, J, K). `LoadImage` and `torch.nn.functional.one_hot` put the channels last."""
+def channel_first(tensor: "MetaTensor") -> "Tensor":
+    """The values as (channels, I, J, K). `LoadImage` and `torch.nn.functional.one_hot` put the channels last."""
+    values = tensor.as_tensor()
     if tensor.ndim != 4:
         check_size(tensor_path(tensor), tuple(tensor.shape))
-        return tensor[None]
+        return values[None]
 
-    values = tensor.as_tensor()
     as_loaded = np.array_equal(tensor.meta.get("spatial_shape", ()), values.shape[:3]) and len(set(values.shape)) > 1
     one_hot_last = values.shape[-1] < len(values) and bool((values.sum(-1) == 1).all())
-    return tensor.movedim(-1, 0) if as_loaded or one_hot_last or values.shape[-1] == 1 else tensor
+    return values.movedim(-1, 0) if as_loaded or one_hot_last or values.shape[-1] == 1 else values
 
 
 def tensor_grid(tensor: "MetaTensor") -> Grid:
@@ -116,6 +117,15 @@ def tensor_grid(tensor: "MetaTensor") -> Grid:
     if affine.size != 16:
         raise InputError(f"{tensor_path(tensor)}: the tensor's affine is not 4 x 4. Give a 3D mask and its affine.")
     return Grid(tuple(channel_first(tensor).shape[1:]), tensor_space(tensor) @ affine.reshape(4, 4))
+
+
+def loaded_grid(tensor: "MetaTensor") -> Grid | None:
+    """The grid of the file that the tensor was loaded from, unless the user has given it another affine since."""
+    affine = np.asarray(tensor.meta.get("original_affine", ()))
+    if affine.shape != (4, 4) or not (tensor.applied_operations or np.array_equal(affine, tensor.affine)):
+        return None
+    shape = np.asarray(tensor.meta.get("spatial_shape", tensor.shape[-3:]))
+    return Grid(tuple(shape.tolist()), tensor_space(tensor) @ affine)
 
 
 def open_tensor(tensor: "MetaTensor") -> Image:
@@ -126,7 +136,7 @@ def open_tensor(tensor: "MetaTensor") -> Image:
     """
     path, grid = tensor_path(tensor), tensor_grid(tensor)
     check_size(path, grid.shape)
-    channels = _as_numpy(channel_first(tensor).as_tensor())
+    channels = _as_numpy(channel_first(tensor))
     warnings = _placement_warnings(tensor)
 
     if len(channels) == 1:
@@ -134,8 +144,9 @@ def open_tensor(tensor: "MetaTensor") -> Image:
         return Image(path, grid, lambda _: iter(channels), warnings=warnings)
 
     masks = [_binary(path, channel) for channel in channels]
+    notes: tuple[str, ...] = ()
     if _is_background(masks[0], masks[1:]):
-        masks, notes = masks[1:], ()
+        del masks[0]
     else:
         notes = ("channel 0 is no background, so it is label 1",)
         if not masks[0].any() and sum(mask.any() for mask in masks) > 1:
@@ -147,7 +158,7 @@ def open_tensor(tensor: "MetaTensor") -> Image:
     return Image(path, grid, slabs, layers=len(masks), warnings=warnings, notes=notes)
 
 
-def _as_numpy(values: Any) -> Array:
+def _as_numpy(values: "Tensor") -> Array:
     values = values.detach().cpu()
     if values.is_floating_point() and values.element_size() < 4:  # NumPy has no bfloat16, and is slow with float16
         values = values.float()
@@ -157,19 +168,14 @@ def _as_numpy(values: Any) -> Array:
 
 def _placement_warnings(tensor: "MetaTensor") -> tuple[str, ...]:
     """What MONAI passes over in silence: it makes up an affine for a tensor or a NIfTI file that has none."""
-    is_as_loaded = np.array_equal(tensor.meta.get("original_affine", ()), tensor.affine)
-    if not (is_as_loaded or tensor.applied_operations):
-        return ()  # the affine is the user's own, and is checked as any grid's is
-    if all(int(tensor.meta.get(code, 1)) <= 0 for code in ("sform_code", "qform_code")):
-        return (NO_ORIENTATION,)
-    return (_NO_AFFINE,) if not is_as_loaded and _began_as_identity(tensor) else ()
+    if loaded_grid(tensor) is None:
+        return (_NO_AFFINE,) if _began_as_identity(tensor) else ()
+    is_unplaced = all(int(tensor.meta.get(code, 1)) <= 0 for code in ("sform_code", "qform_code"))
+    return (NO_ORIENTATION,) if is_unplaced else ()
 
 
 def _began_as_identity(tensor: "MetaTensor") -> bool:
     """Whether the affine was the identity before MONAI's transforms changed it."""
-    if "original_affine" in tensor.meta:
-        return np.array_equal(tensor.meta["original_affine"], np.eye(4))
-
     affine = tensor.affine.numpy()
     moved_by = 0.0
     for operation in tensor.applied_operations:

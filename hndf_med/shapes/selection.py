@@ -21,11 +21,12 @@ from hndf_med.geometry.voxels import run_starts
 from hndf_med.io.cases import case_name
 from hndf_med.io.images import Image, NiftiForms
 from hndf_med.io.labels import ALL, Organ, read_organ
-from hndf_med.io.memory import open_tensor
+from hndf_med.io.memory import loaded_grid, open_tensor
 from hndf_med.settings import Flip, Side
 from hndf_med.shapes.from_mask import cleaned, extract_shape
 from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.shape import Shape
+from hndf_med.shapes.spacing import spacing_warnings
 
 if TYPE_CHECKING:
     from monai.data import MetaTensor
@@ -103,7 +104,7 @@ class Selection:
         """Choose labels in a `settled` tensor, as in a file. Those that a transform has joined need no choosing."""
         image = open_tensor(tensor)
         if RECORD_KEY not in tensor.meta:
-            return cls.from_image(image, reading)
+            return cls.from_image(replace(image, warnings=(*image.warnings, *_hidden_doubts(tensor, image))), reading)
 
         record = json.loads(tensor.meta[RECORD_KEY])
         arrays = _from_text(record["arrays"])
@@ -150,6 +151,12 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def _hidden_doubts(tensor: "MetaTensor", image: Image) -> list[str]:
+    """The warnings about a file's spacing that its tensor no longer earns, having been resampled or cropped."""
+    loaded = loaded_grid(tensor)
+    return [doubt for doubt in spacing_warnings(loaded) if doubt not in spacing_warnings(image.grid)] if loaded else []
 
 
 def _values(organ: Organ) -> set[int]:

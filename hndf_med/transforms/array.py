@@ -132,7 +132,7 @@ class CropToOrgan(Regridding):
         whole = tensor_grid(mask)
         grid = _widened(everything.organ.labels, np.full(3, self.margin), np.full(3, self.margin))
 
-        values = regridded(channel_first(mask).as_tensor(), whole.affine, grid)
+        values = regridded(channel_first(mask), whole.affine, grid)
         result = derived(mask, values, tensor_space(mask) @ grid.affine, everything.as_meta(joined=joined_labels(mask)))
         return self.traced(result, mask, whole.shape, grid.affine)
 
