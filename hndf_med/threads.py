@@ -139,6 +139,8 @@ def _after_fork() -> None:
     _limits = _Limits()
     _pool.cache_clear()
     thread_count.cache_clear()
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)  # OpenMP's pool cannot be made afresh, so a DataLoader's workers do the same
 
 
 if hasattr(os, "register_at_fork"):

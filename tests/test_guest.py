@@ -30,10 +30,11 @@ def test_any_value_of_omp_num_threads(value, count, monkeypatch):
 
 
 FORKING = """
-import multiprocessing, time
+import multiprocessing, time, torch
 from hndf_med.threads import parallel_map
 
 def total(count):
+    assert torch.ones(1_000_000).isfinite().all()  # large enough for torch to use its own threads
     return sum(parallel_map(lambda number: time.sleep(0.01) or number, range(count)))
 
 print(total(9))

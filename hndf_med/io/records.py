@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,10 @@ class Record:
     @property
     def failed(self) -> bool:
         return self.row.get("status") == "failed"
+
+    def came_from(self, origin: Mapping[str, Any]) -> bool:
+        """Whether the record agrees with all that `origin` holds."""
+        return all(self.origin.get(key) == value for key, value in origin.items())
 
     def is_intact(self, folder: Path) -> bool:
         """Whether all the files are as they were written."""

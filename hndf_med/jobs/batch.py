@@ -27,6 +27,7 @@ from hndf_med.io.tables import write_table
 from hndf_med.jobs.naming import lasting_names
 from hndf_med.jobs.results import BatchResult, CaseResult
 from hndf_med.jobs.runs import as_json, check_folder, output_folder, publish_run, refuse_rivals, staging
+from hndf_med.jobs.summary import result_of, summary_rows, with_copy_warning
 from hndf_med.progress import progress
 from hndf_med.ranks import on_every_rank, on_first_rank, rank, rank_count
 from hndf_med.threads import one_thread_each, parallel_map
@@ -64,7 +65,8 @@ class Batch(Generic[Item]):
         finish: Writes the folder's own files into an empty folder, given the records of all its cases. It is called
             before the work as well as after it.
         inputs: The files and folders that the job reads besides its cases. No input is ever replaced or removed.
-        is_whole_set: The folder holds these cases alone, and one with other cases or `shared` settings is refused.
+        is_whole_set: The folder is for these cases alone. One that holds others, or was made with other `shared`
+            settings, or that another run is writing in, is refused.
         overwrite: Replace files that the job did not write, and drop the cases that it would refuse the folder for.
     """
 
@@ -105,14 +107,14 @@ def run_batch(batch: Batch[Item], cases: Sequence[Item]) -> BatchResult:
         copies = on_first_rank(partial(_end, batch, run))
 
     results = {result.case: result for result in chain.from_iterable(shares)}
-    return BatchResult(batch.out, tuple(_marked(results[case.name], copies) for case in cases))
+    return BatchResult(batch.out, tuple(with_copy_warning(results[case.name], copies) for case in cases))
 
 
 def _begin(batch: Batch[Any], cases: Sequence[Any], stack: ExitStack) -> tuple[_Run, Sequence[Any]]:
     """Check that the folder is ours to write in, name the cases, and claim both until `stack` closes."""
     out = batch.out
-    settings = as_json(batch.settings)
-    claim = Claim(batch.command, {key: settings[key] for key in batch.shared})
+    shared = as_json({key: batch.settings[key] for key in batch.shared})
+    claim = Claim(batch.command, None if batch.is_whole_set else shared)
     are_inputs = all(isinstance(case, Case) for case in cases)
 
     stack.enter_context(output_folder(out))
@@ -215,7 +217,7 @@ def _update(batch: Batch[Item], run: _Run, case: Item) -> CaseResult:
         origin |= as_json({"content": case.content_hash(), "case_settings": batch.case_settings(case)})
         old = read_record(path)
         if old and _is_current(old, origin, batch):
-            return CaseResult(**old.row, fingerprint=old.fingerprint)
+            return result_of(old)
 
         arrival = old.arrival if old and old.content == origin["content"] else run.arrival
         with staging(run.scratch) as staged:
@@ -237,8 +239,8 @@ def _update(batch: Batch[Item], run: _Run, case: Item) -> CaseResult:
 
 def _is_current(old: Record, origin: Mapping[str, Any], batch: Batch[Any]) -> bool:
     """Failures are always tried again, because their cause may lie outside the input."""
-    same = all(old.origin.get(key) == value for key, value in origin.items())
-    return same and not old.failed and set(batch.extras) <= set(old.extras) and old.is_intact(batch.out)
+    has_extras = set(batch.extras) <= set(old.extras)
+    return old.came_from(origin) and has_extras and not old.failed and old.is_intact(batch.out)
 
 
 def _row(result: CaseResult) -> dict[str, Any]:
@@ -254,24 +256,8 @@ def _end(batch: Batch[Any], run: _Run) -> dict[str, str]:
 
 
 def _write_summary(batch: Batch[Any], run: _Run, records: Mapping[str, Record]) -> None:
-    columns = ["case", *(name for name in ("status", "message") if name not in batch.columns), *batch.columns]
-    copies = find_copies(records)
-    rows = []
-    for record in records.values():
-        result = _marked(CaseResult(**record.row), copies)
-        cells = {"case": result.case, "status": result.status, "message": result.message, **result.values}
-        source = {"source": str(record.source)} if record.source else {}
-        rows.append({column: cells.get(column, "") for column in columns} | source)
-
     with staging(run.scratch) as staged:
-        if rows:
-            write_table(staged / SUMMARY, rows)
+        if records:
+            write_table(staged / SUMMARY, summary_rows(records, batch.columns))
         batch.finish(staged, records)
         publish_run(staged, run.destination, batch.command, batch.settings)
-
-
-def _marked(result: CaseResult, copies: Mapping[str, str]) -> CaseResult:
-    """Being a copy depends on the folder's other cases, so that warning is never part of a case's own record."""
-    if result.case not in copies:
-        return result
-    return result.warned(f"a copy of {copies[result.case]}, with the same content")
