@@ -10,17 +10,12 @@ from unittest.mock import patch
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from hndf_med.analysis.cohort import Cohort
-from hndf_med.analysis.statistics import estimate_effect, model_cohort
-from hndf_med.analysis.study import Study
-from hndf_med.analysis.subjects import Design
 from hndf_med.geometry.spaces import affine_from, apply_affine, unit
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Volume
 from hndf_med.io.meshes import write_mesh
 from hndf_med.io.tables import write_table
 from hndf_med.jobs.runs import one_run
-from hndf_med.registration.exclusions import LeftOut
 from hndf_med.registration.folder import RegisteredFolder, mesh_path, write_fit
 from hndf_med.shapes.shape import Shape
 
@@ -111,29 +106,3 @@ def standing_in_a_model():
 
 def content_of(page):
     return json.loads(re.search(r'type="application/json">(.*?)</script>', page.read_text(encoding="utf-8"))[1])
-
-
-def study_of(surfaces, groups):
-    """A study of two groups, by the real statistics. `groups` holds 0 or 1 for each surface."""
-    names, rng = tuple(f"case_{index:03}" for index in range(len(surfaces))), np.random.default_rng(0)
-    cohort = Cohort(
-        organ="blob",
-        model_hash="",
-        names=names,
-        vertices=np.stack([surface.vertices for surface in surfaces]),
-        faces=surfaces[0].faces,
-        warnings={},
-    )
-    model, baseline, quality, cases = model_cohort(cohort, names, remove_size=False, rng=rng)
-    levels = ("control", "patient")
-    design = Design(
-        column="group",
-        groups=levels,
-        values={name: levels[group] for name, group in zip(names, groups, strict=True)},
-        covariates=(),
-        left_out=(),
-        tested=np.array(groups, float),
-        nuisance=np.ones((len(names), 1)),
-    )
-    effect = estimate_effect(design, cases, model.mean, permutations=200, rng=rng)
-    return Study("blob", model, quality, cases, (effect,), (LeftOut("case_x", "is not in subjects.csv"),)), baseline

@@ -1,18 +1,26 @@
 """analyze, score and synthesize, on folders of made-up organs."""
 
+import shutil
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pytest
-from cohorts import ball, bumped, organ, posed, write_folder
+from cohorts import ball, bumped, mirrored, organ, posed, write_folder, write_plain_folder
 
+import hndf_med
 from hndf_med.analysis.store import read_study
 from hndf_med.errors import InputError
+from hndf_med.geometry.surface import Surface
 from hndf_med.io.meshes import read_mesh, read_point_data
 from hndf_med.io.tables import read_table, write_table
-from hndf_med.jobs.analyze import analyze
+from hndf_med.jobs.report import report
 from hndf_med.jobs.score import score
 from hndf_med.jobs.synthesize import synthesize
 
 ILL_AT, AGED_AT = 330, 60
+
+analyze = partial(hndf_med.analyze, figures=False)
 
 
 @pytest.fixture(scope="module")
@@ -76,8 +84,11 @@ def test_a_cases_scores_give_back_its_mesh(work, tmp_path):
 
 def test_new_cases_are_scored_without_changing_the_study_and_a_mirrored_one_like_its_image(work, surfaces, tmp_path):
     rng, before = np.random.default_rng(5), (work / "study" / "study.npz").read_bytes()
-    mirrored = surfaces["003"].with_vertices(surfaces["003"].vertices * [-1, 1, 1])
-    new = {"mirrored": posed(mirrored, rng), "usual": organ(rng), "lump": bumped(organ(rng), 200, 9, width_mm=6)}
+    new = {
+        "mirrored": posed(mirrored(surfaces["003"]), rng),
+        "usual": organ(rng),
+        "lump": bumped(organ(rng), 200, 9, width_mm=6),
+    }
     table = score(write_folder(tmp_path / "new", new), study=work / "study", out=tmp_path / "scored")
     rows, known = {row["case"]: row for row in read_table(table)}, read_table(work / "study" / "scores.csv")[3]
     for column in ("volume_ml", "mode_1", "mode_9"):
@@ -100,7 +111,7 @@ def test_meshes_of_another_model_are_refused(work, tmp_path):
 def test_three_cases_are_enough_and_two_are_not(surfaces, tmp_path):
     few = dict(list(surfaces.items())[:3])
     assert analyze(write_folder(tmp_path / "three", few), out=tmp_path / "out", remove_size=True).is_file()
-    with pytest.raises(InputError, match=r"2 sound.*--include-warned"):
+    with pytest.raises(InputError, match=r"2 sound.*include_warned"):
         analyze(write_folder(tmp_path / "two", few, warned=["001"]), out=tmp_path / "out")
 
 
@@ -119,3 +130,125 @@ def test_a_second_run_leaves_no_stale_map_and_spares_the_users_files(work, tmp_p
 def test_options_that_do_not_add_up_are_refused(work, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         analyze(work / "registered", out=tmp_path, **options)
+
+
+def test_the_conclusion_gives_each_effects_direction_and_the_interval_holds_the_planted_size(work):
+    text = (work / "study" / "report.html").read_text(encoding="utf-8")
+    assert "Where dx is ill rather than control, the surface lies further outward" in text
+    assert "As age rises, the surface lies further inward" in text
+    maps = read_point_data(work / "study" / "groups.vtp")
+    assert 2 < maps["ci_low_mm"][ILL_AT] < 4 < maps["ci_high_mm"][ILL_AT] + 0.3 < 6
+
+
+def test_a_plain_folder_gives_the_registered_ones_results_however_its_triangles_wind(work, surfaces, tmp_path):
+    inside_out = {name: Surface(surface.vertices, surface.faces[:, ::-1]) for name, surface in surfaces.items()}
+    folder = write_plain_folder(tmp_path / "plain", inside_out, "ply")
+    for _ in range(2):  # the second run must not take the first one's meshes for cases
+        analyze(folder, out=folder / "study")
+
+    plain, registered = read_study(folder / "study"), read_study(work / "study")
+    assert [case.name for case in plain.cases] == list(surfaces)
+    np.testing.assert_allclose(plain.shape_model.mean.vertices, registered.shape_model.mean.vertices, atol=1e-3)
+    assert plain.cases[3].measures == pytest.approx(registered.cases[3].measures, rel=1e-3)
+
+
+def test_open_meshes_are_refused(surfaces, tmp_path):
+    opened = {name: Surface(surfaces[name].vertices, ball().faces[1:]) for name in ("000", "001", "002")}
+    with pytest.raises(InputError, match="not one closed surface"):
+        analyze(write_plain_folder(tmp_path / "open", opened), out=tmp_path / "out")
+
+
+@pytest.mark.parametrize("write", [write_folder, write_plain_folder])
+def test_copies_count_once_wherever_they_lie(work, surfaces, tmp_path, caplog, write):
+    rng = np.random.default_rng(0)
+    few = dict(list(surfaces.items())[1:13])
+    copies = {f"0 copy of {name}": posed(surface, rng) for name, surface in few.items()}
+    options = {"subjects": work / "subjects.csv", "group": "dx", "include_warned": True, "permutations": 99}
+    analyze(write(tmp_path / "once", few), out=tmp_path / "single", **options)
+    analyze(write(tmp_path / "twice", copies | few), out=tmp_path / "doubled", **options)
+
+    assert "12 case(s) have the same content" in caplog.text
+    assert read_table(tmp_path / "doubled" / "effects.csv") == read_table(tmp_path / "single" / "effects.csv")
+    assert [case.name for case in read_study(tmp_path / "doubled").cases if case.in_model] == list(few)
+
+
+def test_a_second_scan_that_hardly_changed_is_no_copy(surfaces, tmp_path):
+    few = dict(list(surfaces.items())[:3]) | {"again": bumped(surfaces["000"], 10, 0.1)}
+    analyze(write_folder(tmp_path / "scans", few), out=tmp_path / "out")
+    assert all(case.in_model for case in read_study(tmp_path / "out").cases)
+
+
+def test_chosen_warned_cases_are_used_and_uneven_exclusions_are_told(work, surfaces, tmp_path, caplog):
+    folder = write_folder(tmp_path / "warned", surfaces, warned=["001", "003", "005", "007", "009"])
+    options = {"out": tmp_path / "out", "subjects": work / "subjects.csv", "group": "dx", "permutations": 19}
+    analyze(folder, include="003", **options)
+    assert {"001", "003"} & read_study(tmp_path / "out").effects[0].values.keys() == {"003"}
+    assert "Exclusions differ between the groups of dx: 0 of 19 in control, 4 of 20 in ill" in caplog.text
+    with pytest.raises(InputError, match=r"no case named '3'.*001, 003"):
+        analyze(folder, include="3", **options)
+
+
+def test_three_groups_get_an_omnibus_test_and_a_map_for_each_contrast(surfaces, tmp_path):
+    stages = {name: "ill" if n % 2 else ("a-well", "b/well")[n // 2 % 2] for n, name in enumerate(surfaces)}
+    write_table(tmp_path / "table.csv", [{"id": n, "stage": s} for n, s in (stages | {"000": "rare"}).items()])
+    folder = write_folder(tmp_path / "registered", surfaces)
+    analyze(folder, out=tmp_path / "out", subjects=tmp_path / "table.csv", group="stage", permutations=199)
+
+    rows = read_table(tmp_path / "out" / "effects.csv")
+    found = {row["effect"]: read_point_data(tmp_path / "out" / row["file"])["p_corrected"][ILL_AT] for row in rows}
+    assert {effect: p <= 0.05 for effect, p in found.items()} == {
+        "stage: any difference": True,
+        "stage: b/well minus a-well": False,
+        "stage: ill minus a-well": True,
+        "stage: ill minus b/well": True,
+    }
+    assert "rare, a group too small" in read_table(tmp_path / "out" / "left_out.csv")[0]["reason"]
+
+
+def test_left_is_mirrored_and_compared_with_right_within_patients(surfaces, tmp_path):
+    rng = np.random.default_rng(0)
+    right = dict(list(surfaces.items())[:12])
+    noisy = {name: s.with_vertices(rng.normal(s.vertices, 0.05)) for name, s in right.items()}
+    left = {name: mirrored(bumped(surface, 200, 1)) for name, surface in noisy.items()}
+    rewound = {name: Surface(surface.vertices, surface.faces[:, ::-1]) for name, surface in left.items()}
+
+    write_folder(tmp_path / "right", right)
+    for folder in (write_folder(tmp_path / "left", left), write_plain_folder(tmp_path / "plain", rewound)):
+        analyze(tmp_path / "right", left=folder, out=tmp_path / "out", levels=("right", "left"))
+        study = read_study(tmp_path / "out")
+        (effect,) = study.effects
+        assert (effect.title, effect.shuffled, effect.patients) == ("side: left minus right", "within patients", 12)
+        assert effect.outward_mm[200] == pytest.approx(1, abs=0.15)
+        assert effect.significant[200]
+        assert min(case.volume_ml for case in study.cases) > 0
+
+
+def test_no_option_replaces_an_input(work, surfaces, tmp_path):
+    table = Path(shutil.copy(work / "subjects.csv", tmp_path / "scores.csv"))
+    with pytest.raises(InputError, match="is an input"):
+        analyze(work / "registered", out=tmp_path, subjects=table, group="dx", permutations=19, overwrite=True)
+    assert table.read_bytes() == (work / "subjects.csv").read_bytes()
+
+    folder = write_plain_folder(
+        tmp_path / "plain", {name: surfaces[f"00{n}"] for n, name in enumerate(["a", "b", "mean"])}
+    )
+    with pytest.raises(InputError, match="is an input"):
+        analyze(folder, out=folder, overwrite=True)
+    with pytest.raises(InputError, match="is an input"):
+        synthesize(work / "study", weights=[1], out=work / "study" / "mean.vtp", overwrite=True)
+
+
+def test_a_study_of_format_1_opens_whole(tmp_path):
+    """Version 0.1 wrote the folder, from ten organs of 60 vertices. Its tables say what the file must hold."""
+    old = Path(shutil.copytree(Path(__file__).with_name("study_format_1"), tmp_path / "old"))
+    study = read_study(old)
+    for effect, row in zip(study.effects, read_table(old / "effects.csv"), strict=True):
+        assert (effect.title, "; ".join(effect.covariates)) == (row["effect"], row["covariates"])
+        found = [effect.volume.estimate, effect.volume.p, effect.p_corrected.min()]
+        assert found == pytest.approx([float(row[c]) for c in ("volume_ml", "volume_p", "smallest_p_corrected")], 1e-5)
+    assert [item.name for item in study.left_out] == ["broken"]
+
+    shape = read_mesh(synthesize(old, weights=[1.5, -1], out=tmp_path / "shape.vtp"))
+    (scored,) = read_table(score(write_folder(tmp_path / "new", {"new": shape}), study=old, out=tmp_path / "scored"))
+    assert [float(scored["mode_1"]), float(scored["mode_2"])] == pytest.approx([1.5, -1], abs=0.01)
+    assert "Where dx is ill rather than control" in report(old).read_text(encoding="utf-8")

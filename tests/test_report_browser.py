@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from browsers import BROWSERS
+from cohorts import write_plain_folder
 from report_page import ReportPage, place_of, size_of
 from report_shapes import (
     MadeCase,
@@ -16,15 +17,15 @@ from report_shapes import (
     ellipsoid,
     oblique_mask,
     standing_in_a_model,
-    study_of,
     write_registered,
 )
 from scipy import ndimage
 
-from hndf_med.analysis.store import write_study
 from hndf_med.geometry.spaces import affine_from
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import voxelise
+from hndf_med.io.tables import write_table
+from hndf_med.jobs.analyze import analyze
 from hndf_med.jobs.report import report
 from hndf_med.report.document import write_document
 from hndf_med.report.sections import Column, Finding, Scale, conclusion_section, maps_section, table_section
@@ -115,8 +116,11 @@ def study(tmp_path_factory):
     groups = [0, 1] * 12
     shapes = [s.with_vertices(s.vertices * bump**g) for s, g in zip(blobs(24, seed=0), groups, strict=True)]
     folder = tmp_path_factory.mktemp("study")
-    write_study(folder, *study_of(shapes, groups))
-    return report(folder)
+    meshes = write_plain_folder(folder / "meshes", {f"case_{n:03}": shape for n, shape in enumerate(shapes)})
+    rows = [{"case": f"case_{n:03}", "group": ("control", "patient")[group]} for n, group in enumerate(groups)]
+    write_table(folder / "subjects.csv", [*rows, {"case": "case_x", "group": "control"}])
+    options = {"subjects": folder / "subjects.csv", "group": "group", "permutations": 200, "figures": False}
+    return analyze(meshes, out=folder / "study", **options)
 
 
 @pytest.fixture(scope="module")

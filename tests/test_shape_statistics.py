@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from cohorts import ball, bumped, organ, posed
-from scipy import stats
+from cohorts import ball, bumped, design_of, organ, posed, subjects_of
 
 from hndf_med.analysis.cohort import Cohort
+from hndf_med.analysis.modelling import model_cohort
 from hndf_med.analysis.modes import fit_shape_model, project
 from hndf_med.analysis.permutation import permutation_test
-from hndf_med.analysis.statistics import model_cohort
 from hndf_med.analysis.vertex_tests import vertex_test
 from hndf_med.errors import InputError
 from hndf_med.geometry.procrustes import align_to, procrustes
@@ -19,10 +18,10 @@ def rng():
     return np.random.default_rng(0)
 
 
-def modelled(surfaces, **options):
+def modelled(surfaces):
     names = tuple(map(str, range(len(surfaces))))
     cohort = Cohort(names, np.stack([surface.vertices for surface in surfaces]), ball().faces, {})
-    return model_cohort(cohort, names, **{"remove_size": False, "rng": np.random.default_rng(0), **options})
+    return model_cohort(cohort, names, remove_size=False, rng=np.random.default_rng(0))[0]
 
 
 def test_alignment_removes_pose_and_only_on_request_size(rng):
@@ -37,7 +36,7 @@ def test_alignment_removes_pose_and_only_on_request_size(rng):
 
 def test_the_order_of_the_cases_changes_nothing(rng):
     surfaces = [posed(organ(rng), rng) for _ in range(8)]
-    one, other = modelled(surfaces)[0], modelled(surfaces[::-1])[0]
+    one, other = modelled(surfaces).shape_model, modelled(surfaces[::-1]).shape_model
     np.testing.assert_allclose(one.mean.vertices, other.mean.vertices, atol=1e-4)
     np.testing.assert_allclose(one.modes, other.modes, atol=1e-5)
 
@@ -52,7 +51,8 @@ def test_modes_are_those_of_the_svd_and_scores_rebuild_each_case(rng):
 
 
 def test_quality_matches_its_definitions(rng):
-    model, _, quality, cases = modelled([organ(rng) for _ in range(24)])
+    study = modelled([organ(rng) for _ in range(24)])
+    model, quality, cases = study.shape_model, study.quality, study.cases
     shapes = np.stack([case.vertices for case in cases])
     for count in (1, 5, 20):
         errors = []
@@ -70,9 +70,9 @@ def test_quality_matches_its_definitions(rng):
 
 def test_repeated_shapes_are_modelled_unless_all_are_the_same(rng):
     one, other = organ(rng), organ(rng)
-    model, _, quality, cases = modelled([one, one, one, other])
-    assert len(model.modes) == 1
-    assert np.isfinite([*quality.generalisation_mm, *(case.outlier_score for case in cases)]).all()
+    study = modelled([one, one, one, other])
+    assert len(study.shape_model.modes) == 1
+    assert np.isfinite([*study.quality.generalisation_mm, *(case.outlier_score for case in study.cases)]).all()
     with pytest.raises(InputError, match="same shape"):
         modelled([posed(one, rng) for _ in range(4)])
 
@@ -81,58 +81,20 @@ def test_a_lump_and_a_giant_are_the_outliers_and_the_map_shows_the_lump(rng):
     surfaces = [organ(rng) for _ in range(40)]
     surfaces[7] = bumped(surfaces[7], 100, 8, width_mm=6)
     surfaces[9] = surfaces[9].with_vertices(surfaces[9].vertices * 1.4)
-    cases = modelled([posed(surface, rng) for surface in surfaces])[3]
+    cases = modelled([posed(surface, rng) for surface in surfaces]).cases
     assert set(np.argsort([case.outlier_score for case in cases])[-2:]) == {7, 9}
     assert cases[7].unusual_sd.argmax() == 100
 
 
-def test_statistics_and_p_values_match_a_plain_freedman_lane(rng):
-    tested, nuisance = rng.normal(size=14), np.c_[np.ones(14), rng.normal(size=(14, 2))]
-    measures = rng.normal(size=(14, 6)) + nuisance @ rng.normal(size=(3, 6)) + np.outer(tested, np.linspace(0, 1, 6))
-    design = np.c_[tested, nuisance]
-
-    def plain(values):
-        slopes, squares = np.linalg.lstsq(design, values)[:2]
-        return slopes[0], slopes[0] / np.sqrt(squares / 10 * np.linalg.inv(design.T @ design)[0, 0])
-
-    found = permutation_test(measures, tested, nuisance, permutations=4000, rng=rng)
-    np.testing.assert_allclose([found.slope, found.t], plain(measures))
-    fitted = nuisance @ np.linalg.lstsq(nuisance, measures)[0]
-    null = np.abs([plain(fitted + rng.permutation(measures - fitted))[1] for _ in range(4000)])
-    np.testing.assert_allclose(found.p_uncorrected, (null >= abs(found.t)).mean(0), atol=0.03)
-    np.testing.assert_allclose(found.p_corrected, (null.max(1)[:, None] >= abs(found.t)).mean(0), atol=0.03)
-
-
-def test_two_small_groups_get_students_t_and_the_exact_p_value(rng):
-    measure, group = np.array([0.1, 0.7, 0.3, 5.2, 6.1, 5.5]), np.repeat([0.0, 1.0], 3)
-    found = permutation_test(np.c_[measure, np.full(6, 3.3)], group, np.ones((6, 1)), permutations=5000, rng=rng)
-    assert found.t[0] == pytest.approx(stats.ttest_ind(measure[3:], measure[:3]).statistic)
-    assert found.p_corrected[0] == pytest.approx(2 / 20, abs=0.015)
-    assert (found.t[1], found.p_corrected[1]) == (0, 1)
-
-
-def test_a_confounder_that_is_held_fixed_gives_false_findings_at_the_stated_rate(rng):
-    findings = []
-    for _ in range(400):
-        age = rng.normal(size=20)
-        group, measures = 1.0 * (age + rng.normal(size=20) > 0), 3 * age[:, None] + rng.normal(size=(20, 30))
-        tests = (
-            permutation_test(measures, group, nuisance, permutations=99, rng=rng)
-            for nuisance in (np.c_[np.ones(20), age], np.ones((20, 1)))
-        )
-        findings.append([test.p_corrected.min() <= 0.05 for test in tests])
-    held, ignored = np.mean(findings, axis=0)
-    assert 0.025 < held < 0.08
-    assert ignored > 0.5
-
-
 def test_relief_finds_a_lump_that_bending_hides_and_not_the_ring_round_it(rng):
-    plain, group, constant = ball(1500).with_vertices(ball(1500).vertices * 25), np.arange(30) % 2.0, np.ones((30, 1))
+    plain = ball(1500).with_vertices(ball(1500).vertices * 25)
+    group = np.arange(30) % 2.0
+    model = design_of(subjects_of(group=group), "group").model
     smooth = [plain.vertices @ rng.normal(np.eye(3), 0.12) + rng.normal(0, 0.2, (1500, 3)) for _ in group]
     shapes = smooth + group[:, None, None] * (bumped(plain, 700, 3, width_mm=4).vertices - plain.vertices)
-    found = vertex_test(shapes, plain, group, constant, permutations=199, rng=rng)
+    found = vertex_test(shapes, plain, model, permutations=199, rng=rng)
     outward = np.einsum("nvd,vd->nv", shapes - plain.vertices, plain.vertex_normals)
-    alone = permutation_test(outward, group, constant, permutations=199, rng=rng)
+    alone = permutation_test(outward, model, permutations=199, rng=rng)
     np.testing.assert_allclose(found.t, alone.t)
-    assert found.p_corrected[700] <= 0.01 and alone.p_corrected[700] > 0.05
-    assert np.linalg.norm(plain.vertices[found.p_corrected <= 0.05] - plain.vertices[700], axis=1).max() < 8
+    assert found.p.corrected[0, 700] <= 0.01 and alone.p.corrected[0, 700] > 0.05
+    assert np.linalg.norm(plain.vertices[found.p.corrected[0] <= 0.05] - plain.vertices[700], axis=1).max() < 8

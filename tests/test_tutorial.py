@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from hndf_med.cli import main
 from hndf_med.errors import InputError
@@ -83,7 +84,7 @@ def write_thirds(case, folder):
     return mask.voxels
 
 
-def test_an_atlas_splits_a_bare_mask(capsys):
+def test_an_atlas_splits_a_bare_mask_and_its_regions_are_measured(capsys):
     for case in ("000", "001", "002"):
         write_thirds(case, "labelled")
     run("atlas registered --labels-from labelled --out atlas")
@@ -94,3 +95,17 @@ def test_an_atlas_splits_a_bare_mask(capsys):
     assert np.mean(found[truth > 0] == truth[truth > 0]) > 0.93
     (row,), whole = read_table("parts/summary.csv"), read_table("registered/summary.csv")[7]
     assert sum(float(row[f"label_{n}_ml"]) for n in (1, 2, 3)) == pytest.approx(float(whole["volume_ml"]), rel=0.02)
+
+    run("analyze registered --regions atlas/atlas.nii.gz --out regions --no-figures")
+    measures = read_table("regions/measures.csv")[7]
+    for label in (1, 2, 3):
+        assert float(measures[f"label_{label}_volume_ml"]) == pytest.approx(float(row[f"label_{label}_ml"]), rel=0.04)
+    areas = [float(measures[f"label_{label}_area_mm2"]) for label in (1, 2, 3)]
+    assert sum(areas) == pytest.approx(float(measures["area_mm2"]), rel=1e-4)
+
+
+def test_the_study_has_figures_at_print_resolution():
+    names = {path.name for path in Path("study/figures").iterdir()}
+    assert names >= {"groups.png", "groups_p.png", "modes.png", "groups_measures.png", "groups_measures.svg"}
+    with Image.open("study/figures/groups.png") as figure:
+        assert figure.info["dpi"][0] == pytest.approx(300, abs=1)

@@ -8,45 +8,54 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hndf_med.analysis.modes import project
+from hndf_med.analysis.modes import LeaveOneOut, project
 from hndf_med.analysis.study import ShapeModel
 from hndf_med.geometry.spaces import Array, Points
 
 # A vertex's variance leans on the whole surface's as on this many cases, which steadies small cohorts.
 _POOLED_CASES = 4
-_SMALLEST_SD_MM = 0.01
+_SMALLEST_SD_MM = 0.01  # where all other cases agree exactly, any difference would be infinitely unusual
+
+# An outlier score above this deserves a look. Fewer than one sound pancreas in twenty has one.
+WORTH_A_LOOK = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Norms:
+class UsualSpread:
     """(2, vertices) standard deviations, among cases unseen, of the offset and of what `leading` modes leave of it."""
 
     sd_mm: Array
     leading: int
 
 
-def cohort_unusual(model: ShapeModel, offsets: Array, parts: Array) -> tuple[Array, Norms]:
-    """(cases, vertices) maps of the model's own cases, each against the others only, and the norms for new cases."""
+def cohort_unusual(model: ShapeModel, unseen: LeaveOneOut) -> tuple[Array, UsualSpread]:
+    """(cases, vertices) maps of the model's own cases, each against the others only, and the spread for new cases."""
     outward_modes = np.einsum("kvd,vd->kv", model.modes, model.mean.vertex_normals)
-    outward = np.stack([offsets, offsets - parts.sum(1)]) @ outward_modes
+    unexplained = unseen.offsets - unseen.projections.sum(1)
+    outward = np.stack([unseen.offsets, unexplained]) @ outward_modes
+
+    count = len(unseen.offsets)
     total = np.sum(outward**2, axis=1, keepdims=True)
-    others_sd = _steady_sd(total - outward**2, len(offsets) - 1)
-    return _larger(outward / others_sd), Norms(_steady_sd(total, len(offsets))[:, 0], parts.shape[1])
+    others_sd = _steady_sd(total - outward**2, count - 1)
+    spread = UsualSpread(_steady_sd(total, count)[:, 0], unseen.leading)
+    return _larger(outward / others_sd), spread
 
 
-def new_unusual(model: ShapeModel, norms: Norms, aligned: Points) -> Array:
+def new_unusual(model: ShapeModel, spread: UsualSpread, aligned: Points) -> Array:
     """(cases, vertices) maps of cases that did not shape the model."""
     offsets = aligned - model.mean.vertices
-    explained = np.tensordot(project(model, aligned)[:, : norms.leading], model.modes[: norms.leading], 1)
+    explained = np.tensordot(project(model, aligned)[:, : spread.leading], model.modes[: spread.leading], 1)
     outward = np.einsum("mnvd,vd->mnv", np.stack([offsets, offsets - explained]), model.mean.vertex_normals)
-    return _larger(outward / norms.sd_mm[:, None])
+    return _larger(outward / spread.sd_mm[:, None])
 
 
 def outlier_score(unusual_sd: Array) -> float:
+    """The size that a hundredth of the vertices exceed: a patch counts, and a single vertex does not."""
     return float(np.percentile(np.abs(unusual_sd), 99))
 
 
 def _steady_sd(sum_of_squares: Array, count: int) -> Array:
+    """sd^2 = (sum of squares + k * the surface's mean variance) / (count + k), with k = _POOLED_CASES."""
     pooled = sum_of_squares.mean(-1, keepdims=True) / count
     return np.sqrt(np.maximum((sum_of_squares + _POOLED_CASES * pooled) / (count + _POOLED_CASES), _SMALLEST_SD_MM**2))
 

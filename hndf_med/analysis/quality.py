@@ -3,22 +3,25 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from hndf_med.analysis.modes import LeaveOneOut
 from hndf_med.analysis.study import Quality, ShapeModel
 from hndf_med.geometry.spaces import Array
 
-_PARTICLES = 500  # an average over this many vertices is within about a hundredth of that over all
-_SAMPLES = 1000
-_SHORTLIST = 8
+_VERTICES = 500  # an average over this many vertices is within about a hundredth of that over all
+_SAMPLES = 1000  # random shapes, as in ShapeWorks
+_SHORTLIST = 8  # cases nearest by root-mean-square distance, among which the nearest by mean distance is sought
 
 
-def model_quality(model: ShapeModel, scores: Array, offsets: Array, parts: Array, rng: np.random.Generator) -> Quality:
-    """`offsets` and `parts` are what `leave_one_out` makes of the cohort's `scores`."""
-    leading = parts.shape[1]
-    picked = rng.permutation(len(model.mean.vertices))[:_PARTICLES]
+def model_quality(model: ShapeModel, scores: Array, unseen: LeaveOneOut, rng: np.random.Generator) -> Quality:
+    """`unseen` is what `leave_one_out` makes of the cohort's `scores`."""
+    leading = unseen.leading
+    picked = rng.permutation(len(model.mean.vertices))[:_VERTICES]
     # Coordinate by coordinate, so that the lengths are sums of whole rows.
     modes = model.modes[:, picked].transpose(0, 2, 1).astype(np.float32, order="C")
-    unexplained = offsets[:, None] - np.cumsum(parts, axis=1)
+
+    unexplained = unseen.offsets[:, None] - np.cumsum(unseen.projections, axis=1)
     generalisation = np.mean([_mean_length(_displacements(case, modes)) for case in unexplained], axis=0)
+
     samples = rng.standard_normal((_SAMPLES, leading)) * model.mode_sd[:leading]
     return Quality(np.cumsum(model.explained)[:leading], generalisation, _specificity(samples, scores, modes))
 

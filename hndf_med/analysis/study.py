@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hndf_med.analysis.findings import Attrition, Effect, Omnibus, Prediction
+from hndf_med.analysis.measures import VOLUME
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.registration.exclusions import LeftOut
-
-SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,11 @@ class ShapeModel:
         """Each vertex's root-mean-square distance from its mean position."""
         return np.sqrt(np.einsum("k,kvd,kvd->v", self.mode_sd**2, self.modes, self.modes))
 
+    @property
+    def movements_mm(self) -> Points:
+        """(modes, vertices, 3) how far one standard deviation along each mode moves the mean."""
+        return self.modes * self.mode_sd[:, None, None]
+
     def mesh(self, weights_sd: Array) -> Surface:
         """The shape that lies so many standard deviations along each of the first modes."""
         count = len(weights_sd)
@@ -60,7 +65,7 @@ class CaseScore:
     Attributes:
         name: The case's name.
         vertices: The case after alignment to the mean.
-        volume_ml: The registered mesh's volume, before any scaling.
+        measures: The registered mesh's volume, length and so on, before any scaling, by their columns in measures.csv.
         scores_sd: Its position along each mode, in standard deviations.
         unusual_sd: Per vertex, how far outward (positive) or inward it lies, in standard deviations of the others.
         outlier_score: The size of `unusual_sd` that only a hundredth of the vertices exceed.
@@ -70,60 +75,44 @@ class CaseScore:
 
     name: str
     vertices: Points
-    volume_ml: float
+    measures: dict[str, float]
     scores_sd: Array
     unusual_sd: Array
     outlier_score: float
     in_model: bool = True
     warning: str = ""
 
-
-@dataclass(frozen=True, eq=False)
-class Effect:
-    """A difference between two groups, or a slope against a number, with the covariates held fixed.
-
-    Attributes:
-        column: The column of the subjects table that was tested.
-        groups: (reference, other) for a difference, which is other minus reference; None for a slope.
-        values: Each tested case's group or number.
-        covariates: What was held fixed, in words, such as "age (number)".
-        outward_mm: Per vertex, the effect along the outward normal: the difference, or the change per unit.
-        t: Per vertex, the t statistic of `outward_mm`.
-        p_uncorrected: Per vertex, the two-sided permutation p-value.
-        p_corrected: The same, corrected for testing every vertex (family-wise, by the largest statistic).
-        ends: The fitted shapes of the two groups, or at the number's lowest and highest value.
-        volume_ml: The same effect on the organ's volume.
-        volume_p: Its two-sided permutation p-value.
-        significant_area: The share of the surface where `p_corrected` is at most SIGNIFICANCE.
-        permutations: How many were drawn.
-    """
-
-    column: str
-    groups: tuple[str, str] | None
-    values: dict[str, str] | dict[str, float]
-    covariates: tuple[str, ...]
-    outward_mm: Array
-    t: Array
-    p_uncorrected: Array
-    p_corrected: Array
-    ends: tuple[Surface, Surface]
-    volume_ml: float
-    volume_p: float
-    significant_area: float
-    permutations: int
-
     @property
-    def title(self) -> str:
-        return f"{self.column}: {self.groups[1]} minus {self.groups[0]}" if self.groups else f"{self.column}: per unit"
+    def volume_ml(self) -> float:
+        return self.measures[VOLUME]
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """`effects` holds the group difference, the regression, both or neither."""
+    """A cohort's shape model, and the answers to what was asked of it.
+
+    Attributes:
+        organ: The model's organ.
+        shape_model: The mean and the modes.
+        quality: How well they describe the cohort.
+        cases: Every case that has a mesh.
+        tests: Each omnibus test is followed by its contrasts.
+        predictions: One for each column that was predicted.
+        attrition: For each column of groups in which a case was excluded.
+        left_out: What is missing from some part of the study.
+        notes: What else a reader should know of how the cases were used, in sentences.
+    """
 
     organ: str
     shape_model: ShapeModel
     quality: Quality
     cases: tuple[CaseScore, ...]
-    effects: tuple[Effect, ...] = ()
+    tests: tuple[Omnibus | Effect, ...] = ()
+    predictions: tuple[Prediction, ...] = ()
+    attrition: tuple[Attrition, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        return tuple(test for test in self.tests if isinstance(test, Effect))

@@ -11,23 +11,33 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from hndf_med.analysis.permutation import Tested, permutation_test
+from hndf_med.analysis.linear_model import LinearModel
+from hndf_med.analysis.permutation import PermutationResult, permutation_test, root_mean_square
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 
 _NEIGHBOURHOOD = 0.065  # the Gaussian's width, over the square root of the organ's area
-_ANCHORS = 1000
-_BACKING_T = 2.0
+_ANCHORS = 1000  # vertices that stand for the rest in a neighbourhood's mean
+_BACKING_T = 2.0  # where the offset alone would be significant before correction
 
 
 def vertex_test(
-    shapes: Points, mean: Surface, tested: Array, nuisance: Array, *, permutations: int, rng: np.random.Generator
-) -> Tested:
-    """`permutation_test` at each vertex of aligned shapes. The slope and t are those of the offset."""
-    offsets, count = shapes - mean.vertices, len(mean.vertices)
-    both = [np.einsum("nvd,vd->nv", part, mean.vertex_normals) for part in (offsets, relief(offsets, mean))]
-    found = permutation_test(np.hstack(both), tested, nuisance, permutations=permutations, rng=rng, evidence=_evidence)
-    return replace(found, slope=found.slope[:count], t=found.t[:count])
+    shapes: Points, mean: Surface, model: LinearModel, *, permutations: int, rng: np.random.Generator
+) -> PermutationResult:
+    """`permutation_test` at each vertex of aligned shapes. All but the p-values are those of the offset."""
+    offsets = shapes - mean.vertices
+    outward = [np.einsum("nvd,vd->nv", part, mean.vertex_normals) for part in (offsets, relief(offsets, mean))]
+    found = permutation_test(np.hstack(outward), model, permutations=permutations, rng=rng, evidence=_evidence)
+
+    of_offset = slice(len(mean.vertices))
+    return replace(
+        found,
+        estimate=found.estimate[:, of_offset],
+        standard_error=found.standard_error[:, of_offset],
+        t=found.t[:, of_offset],
+        f=found.f[of_offset],
+        residual_sd=found.residual_sd[of_offset],
+    )
 
 
 def relief(offsets: Points, mean: Surface) -> Points:
@@ -38,8 +48,12 @@ def relief(offsets: Points, mean: Surface) -> Points:
     return offsets - np.einsum("va,nad->nvd", weights, offsets[:, anchors], optimize=True)
 
 
-def _evidence(t: Array) -> Array:
-    """Relief counts only where the offset backs it, or the flat ring round a lump would be found as a dent."""
-    offset_t, relief_t = np.split(t, 2, axis=-1)
-    size = np.abs(offset_t)
-    return np.maximum(size, (size >= _BACKING_T) * np.sign(offset_t) * relief_t)
+def _evidence(scores: Array) -> Array:
+    """The offset's statistic, or the relief's in the same direction where that is larger.
+
+    Relief counts only where the offset backs it, or the flat ring round a lump would be found as a dent.
+    """
+    offset_t, relief_t = np.split(scores, 2, axis=-1)
+    size = root_mean_square(offset_t)
+    along_offset = np.mean(offset_t * relief_t, axis=-2) / np.maximum(size, _BACKING_T)
+    return np.maximum(size, (size >= _BACKING_T) * along_offset)

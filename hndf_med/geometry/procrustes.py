@@ -4,12 +4,12 @@ import numpy as np
 
 from hndf_med.geometry.spaces import Points, apply_affine, best_similarity
 
-_SETTLED_MM = 1e-5
-_MOST_ROUNDS = 50
+_SETTLED_MM = 1e-5  # about the rounding of a stored mesh
+_MOST_ROUNDS = 50  # real cohorts settle in a handful
 
 
 def align_to(shapes: Points, reference: Points, *, remove_size: bool) -> Points:
-    """Turn and shift each of (cases, vertices, 3) onto `reference`; with `remove_size`, give it that size too."""
+    """Rotate and translate each of (cases, vertices, 3) onto `reference`; with `remove_size`, give it that size too."""
     return np.stack([apply_affine(best_similarity(shape, reference, scale=remove_size), shape) for shape in shapes])
 
 
@@ -20,11 +20,15 @@ def procrustes(shapes: Points, *, remove_size: bool) -> tuple[Points, Points]:
     the cohort's mean size, so that distances are still millimetres.
     """
     centred = shapes - shapes.mean(1, keepdims=True)
-    size, reference = np.linalg.norm(centred, axis=(1, 2)).mean(), centred[0]
+    size = np.linalg.norm(centred, axis=(1, 2)).mean()
+
+    reference = centred[0]
     for _ in range(_MOST_ROUNDS):
         mean = align_to(centred, reference, remove_size=remove_size).mean(0)
-        previous, reference = reference, mean * size / np.linalg.norm(mean)
+        previous = reference
+        reference = mean * size / np.linalg.norm(mean)
         if np.abs(reference - previous).max() < _SETTLED_MM:
             break
+
     reference = align_to(reference[None], centred.mean(0), remove_size=False)[0]
     return align_to(centred, reference, remove_size=remove_size), reference

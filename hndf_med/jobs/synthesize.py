@@ -24,12 +24,16 @@ def synthesize(study: str | Path, *, weights: Sequence[float], out: str | Path, 
     from hndf_med.analysis.outputs import write_shape
     from hndf_med.analysis.store import read_study
     from hndf_med.geometry.validity import crossing_pairs
+    from hndf_med.jobs.runs import check_file
 
-    out, model = Path(out), read_study(study).shape_model
+    out = Path(out)
+    model = read_study(study).shape_model
+    check_file(out, inputs=[study])
     if len(weights) > len(model.modes) or not all(map(math.isfinite, weights)):
         raise InputError(f"{study}: has {len(model.modes)} modes. Give at most that many --weights, all finite.")
     if out.exists() and not overwrite:
         raise InputError(f"{out}: exists. Use another --out, or --overwrite.")
+
     mesh = model.mesh(np.array(weights, dtype=float))
     if crossings := len(crossing_pairs(mesh)):
         _logger.warning("warning: %d pairs of triangles cross, which a linear model cannot prevent.", crossings)

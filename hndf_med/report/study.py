@@ -5,47 +5,58 @@ from pathlib import Path
 
 import numpy as np
 
-from hndf_med.analysis.study import SIGNIFICANCE, CaseScore, Effect, Quality, Study
+from hndf_med.analysis.findings import Effect, Omnibus, Prediction, SurfaceTest
+from hndf_med.analysis.outliers import WORTH_A_LOOK
+from hndf_med.analysis.study import CaseScore, Study
+from hndf_med.report import study_charts, study_words
 from hndf_med.report.document import write_document
-from hndf_med.report.fits import CASE, VOLUME
+from hndf_med.report.fits import CASE
+from hndf_med.report.numbers import format_figures, format_number, format_p, format_share
 from hndf_med.report.packing import Topology
 from hndf_med.report.sections import (
-    Chart,
     Column,
     Fact,
     PackedCase,
     Scale,
     Section,
-    Series,
     cases_section,
     charts_section,
+    conclusion_section,
     maps_section,
+    modes_section,
     table_section,
 )
 from hndf_med.report.sheet import write_contact_sheet
+from hndf_med.report.study_words import interval_words, measure_label, per_unit
 from hndf_med.threads import parallel_map
 
 _SLIDERS = 8
+_CASE_MEASURES = ("volume_ml", "length_mm", "thickness_mm")  # the table of cases has no room for all
+_P_SCALE = Scale("Corrected p", "(p)", 2, "Corrected p-value.", p_value=True)
 
 
 def write_study_report(path: Path, study: Study) -> None:
-    model, sections = study.shape_model, []
-    roles = Counter("Cases in the model" if case.in_model else "Cases only scored" for case in study.cases)
-    facts = [Fact(role, str(count)) for role, count in sorted(roles.items())]
+    sections = [conclusion_section("Conclusion", "", study_words.findings(study))]
+    sections += [_omnibus(study, test) if isinstance(test, Omnibus) else _effect(study, test) for test in study.tests]
+    if study.tests:
+        sections.append(_measures(study))
+    if study.predictions:
+        sections += _predictions(study)
+    sections += [_modes(study), _cases(study)]
     if study.left_out:
-        facts.append(Fact("Left out", str(len({entry.name for entry in study.left_out})), "warning"))
-        columns, rows = [Column("name", "Name"), Column("reason", "Why")], [vars(entry) for entry in study.left_out]
-        sections.append(table_section("Left out of some or all of the study", "", columns, rows))
-    facts.append(Fact("Modes for 95 % of the variance", str(np.sum(np.cumsum(model.explained) < 0.95) + 1)))
-    sections += [*(_effect(study, effect) for effect in study.effects), _modes(study), _outliers(study)]
+        sections.append(_left_out(study))
     if len(study.quality.compactness):
-        sections.append(_quality(study.quality))
-    subtitle = "Aligned by position, orientation and size" if model.size_removed else "Aligned rigidly, so size counts"
-    write_document(path, f"Shape study: {study.organ}", subtitle, facts, sections)
+        note = "Higher compactness and lower distances are better."
+        sections.append(charts_section("Quality of the shape model", note, study_charts.quality(study.quality)))
+
+    size_removed = study.shape_model.size_removed
+    subtitle = "Aligned by position, orientation and size" if size_removed else "Aligned rigidly, so size counts"
+    write_document(path, f"Shape study: {study.organ}", subtitle, _facts(study), sections)
 
 
 def write_modes_sheet(path: Path, study: Study) -> None:
-    model, weights = study.shape_model, (-2, -1, 0, 1, 2)
+    model = study.shape_model
+    weights = (-2, -1, 0, 1, 2)
     shapes = {
         f"mode {mode + 1}, {weight:+} SD": model.mesh(weight * np.eye(mode + 1)[mode])
         for mode in range(min(3, len(model.modes)))
@@ -54,92 +65,196 @@ def write_modes_sheet(path: Path, study: Study) -> None:
     write_contact_sheet(path, shapes, columns=len(weights))
 
 
+def _facts(study: Study) -> list[Fact]:
+    roles = Counter("Cases in the model" if case.in_model else "Cases only scored" for case in study.cases)
+    facts = [Fact(role, str(count)) for role, count in sorted(roles.items())]
+    modes = np.sum(np.cumsum(study.shape_model.explained) < 0.95) + 1
+    return [*facts, Fact("Modes for 95 % of the variance", str(modes))]
+
+
+def _omnibus(study: Study, test: Omnibus) -> Section:
+    f_scale = Scale("F", "(F)", test.f.max(), "The F statistic. The contrasts below give the directions.")
+    return maps_section(
+        test.title,
+        _test_note(test, "every vertex"),
+        {"Mean shape": study.shape_model.mean},
+        maps=[(f_scale, test.f), (_P_SCALE, -np.log10(test.p_corrected))],
+        outlined=test.significant,
+        outline_legend=study_words.OUTLINE,
+        facts=_test_facts(test),
+    )
+
+
 def _effect(study: Study, effect: Effect) -> Section:
-    if effect.groups:
-        counts = Counter(effect.values.values())
-        ends, per = [f"{group} (n = {counts[group]})" for group in effect.groups], ""
-        title = f"{effect.column}: {ends[1]} against {ends[0]}"
-        legend = f"In mm. Red: {effect.groups[1]} lies outside {effect.groups[0]}. Blue: inside."
+    if len(effect.steps) > 1:
+        first, second = effect.steps
+        legend = f"Red: the effect of {first.title} is more outward for {second.title}. Blue: more inward."
+    elif effect.groups:
+        legend = f"Red: {effect.groups[1]} lies outside {effect.groups[0]}. Blue: inside."
     else:
-        numbers = [float(value) for value in effect.values.values()]
-        ends, per = [f"{effect.column} {end:g}" for end in (min(numbers), max(numbers))], " per unit"
-        title = f"Change with {effect.column} (n = {len(numbers)})"
-        legend = f"In mm per unit of {effect.column}. Red: moves outward as it rises. Blue: inward."
-    note = f"{effect.permutations:,} permutations, corrected for testing every vertex."
-    note += f" Held fixed: {', '.join(effect.covariates)}." if effect.covariates else ""
-    note += f" A black line encloses corrected p ≤ {SIGNIFICANCE:g}."
-    significant = effect.p_corrected <= SIGNIFICANCE
-    if not significant.any():
-        note += " No vertex reaches that, so the colours may be chance."
-    effect_scale = Scale("Effect", f"mm{per}", np.abs(effect.outward_mm).max(), legend, signed=True)
+        legend = f"Red: moves outward as {effect.column} rises. Blue: inward."
+
+    unit = f"mm{per_unit(effect)}"
+    effect_scale = Scale("Effect", unit, np.abs(effect.outward_mm).max(), f"In {unit}. {legend}", signed=True)
     maps = [
         (effect_scale, effect.outward_mm),
-        (Scale("Corrected p", "(p)", 2, "Corrected p-value.", p_value=True), -np.log10(effect.p_corrected)),
+        (_P_SCALE, -np.log10(effect.p_corrected)),
         (Scale("t", "(t)", 5, "The t statistic of the outward effect.", signed=True), effect.t),
     ]
+    if effect.effect_size is not None:
+        limit = np.abs(effect.effect_size).max()
+        maps.append((Scale("Effect size", "SD", limit, f"In SD. {legend}", signed=True), effect.effect_size))
+
+    shapes = {"Mean shape": study.shape_model.mean}
+    if effect.ends:
+        shapes |= zip(_end_names(effect), effect.ends, strict=True)
+    family = "every vertex" + (f" in {effect.contrasts} contrasts" if effect.contrasts > 1 else "")
+    return maps_section(
+        effect.title,
+        _test_note(effect, family),
+        shapes,
+        maps=maps,
+        outlined=effect.significant,
+        outline_legend=study_words.OUTLINE,
+        facts=_test_facts(effect),
+    )
+
+
+def _end_names(effect: Effect) -> list[str]:
+    if effect.groups:
+        counts = Counter(effect.values.values())
+        return [f"{group} (n = {counts[group]})" for group in effect.groups]
+    numbers = [float(value) for value in effect.values.values()]
+    return [f"{effect.column} {end:g}" for end in (min(numbers), max(numbers))]
+
+
+def _test_note(test: SurfaceTest, family: str) -> str:
+    note = f"{study_words.sample_words(test)} {test.permutations:,} permutations, corrected for testing {family}."
+    return note if test.significant.any() else f"{note} No vertex is significant, so the colours may be chance."
+
+
+def _test_facts(test: Omnibus | Effect) -> list[Fact]:
     facts = [
-        Fact("Significant share of the surface", f"{100 * effect.significant_area:.1f} %"),
-        Fact("Smallest corrected p", f"{effect.p_corrected.min():.2g}"),
-        Fact(f"Volume{per}", f"{effect.volume_ml:+.{3 if abs(effect.volume_ml) < 100 else 4}g} mL"),
-        Fact("p for volume", f"{effect.volume_p:.2g}"),
+        Fact("Significant share of the surface", format_share(test.significant_area)),
+        Fact("Smallest corrected p", format_p(test.p_corrected.min())),
     ]
-    shapes = {"Mean shape": study.shape_model.mean, **dict(zip(ends, effect.ends, strict=True))}
-    return maps_section(title, note, shapes, maps=maps, outlined=significant, facts=facts)
+    if isinstance(test, Effect) and test.volume.estimate is not None:
+        facts.append(Fact(f"Volume{per_unit(test)}", f"{format_figures(test.volume.estimate, signed=True)} mL"))
+    return [*facts, Fact("p for volume", format_p(test.volume.p))]
+
+
+def _measures(study: Study) -> Section:
+    columns = [
+        Column("effect", "Effect"),
+        Column("measure", "Measure"),
+        Column("estimate", "Estimate"),
+        Column("interval", "95 % CI"),
+        Column("size", "Effect size", 2),
+        Column("size_interval", "Its 95 % CI"),
+        Column("p", "p", 3, p_value=True),
+    ]
+    rows = [
+        {
+            "effect": test.title,
+            "measure": measure_label(found.measure),
+            "estimate": "" if found.estimate is None else format_figures(found.estimate, signed=True),
+            "interval": interval_words(found.interval),
+            "size": found.effect_size,
+            "size_interval": " to ".join(format_number(end, 2) for end in found.effect_size_interval or ()),
+            "p": found.p,
+        }
+        for test in study.tests
+        for found in test.measures
+    ]
+    note = (
+        "Effect sizes are in standard deviations, as Cohen's d is, and for a test of several groups partial η². "
+        "Each p is corrected for the number of contrasts, but not for the number of measures."
+    )
+    return table_section("Effects on each measure", note, columns, rows)
+
+
+def _predictions(study: Study) -> list[Section]:
+    def rows(prediction: Prediction) -> list[dict[str, object]]:
+        return [
+            {
+                "column": prediction.column,
+                "from": performance.features,
+                "auc" if prediction.groups else "r_squared": performance.score,
+                "interval": " to ".join(format_number(end, 2) for end in performance.interval),
+                "accuracy" if prediction.groups else "error": performance.second_score,
+                "p": performance.p,
+            }
+            for performance in (prediction.shape, prediction.volume)
+        ]
+
+    columns = [
+        Column("column", "Predicted"),
+        Column("from", "From"),
+        Column("auc", "AUC", 2),
+        Column("r_squared", "R²", 2),
+        Column("interval", "95 % CI"),
+        Column("p", "p", 3, p_value=True),
+        Column("accuracy", "Balanced accuracy", 2),
+        Column("error", "Mean absolute error", 2),
+    ]
+    note = "The alignment and the modes were fitted without the patients who were predicted. Covariates are not used."
+    table = [row for prediction in study.predictions for row in rows(prediction)]
+    return [
+        table_section(study_words.PREDICTION_TITLE, note, columns, table),
+        charts_section("Predicted against true", "", list(map(study_charts.prediction, study.predictions))),
+    ]
 
 
 def _modes(study: Study) -> Section:
     model = study.shape_model
-    topology, offsets_mm = Topology(model.mean), model.modes[:_SLIDERS] * model.mode_sd[:_SLIDERS, None, None]
+    movements_mm = model.movements_mm[:_SLIDERS]
     moved = "Movement from the mean, in mm. Red: outward. Blue: inward."
     spread = "Root-mean-square distance of the cases from the mean, in mm."
-    content = {
-        "topology": topology.packed,
-        "mean": topology.field(model.mean.vertices),
-        "modes": [
-            {"label": f"Mode {mode + 1} ({100 * model.explained[mode]:.1f} %)", "offsets": topology.field(offsets)}
-            for mode, offsets in enumerate(offsets_mm)
-        ],
-        "scale": Scale("Movement", "mm", np.abs(offsets_mm).max(), moved, signed=True),
-        "spread": topology.field(model.sd_mm),
-        "spread_scale": Scale("Variability", "mm", np.percentile(model.sd_mm, 95), spread),
-        "scores": _scores(study) if len(model.modes) > 1 else None,
-    }
-    return Section("modes", "Modes of variation", "Each mode's share of the variance is in brackets.", content)
+    return modes_section(
+        study_words.MODES_TITLE,
+        "Each mode's share of the variance is in brackets. Click a dot to open its case.",
+        mean=model.mean,
+        modes={study_words.mode_label(study, mode): movement for mode, movement in enumerate(movements_mm)},
+        scale=Scale("Movement", "mm", np.abs(movements_mm).max(), moved, signed=True),
+        spread=(Scale("Variability", "mm", np.percentile(model.sd_mm, 95), spread), model.sd_mm),
+        scores=study_charts.mode_scores(study) if len(model.modes) > 1 else None,
+    )
 
 
-def _scores(study: Study) -> Chart:
-    labels = next((effect.values for effect in study.effects if effect.groups), dict[str, str]())
-    groups: dict[str, list[CaseScore]] = {}
-    for case in study.cases:
-        groups.setdefault(str(labels.get(case.name, "no group")) if case.in_model else "only scored", []).append(case)
-    series = [
-        Series(label, [c.scores_sd[0] for c in cases], [c.scores_sd[1] for c in cases], [c.name for c in cases])
-        for label, cases in sorted(groups.items())
-    ]
-    return Chart("Cases along the first two modes", "Mode 1 (SD)", "Mode 2 (SD)", series)
-
-
-def _outliers(study: Study) -> Section:
+def _cases(study: Study) -> Section:
     mean = study.shape_model.mean
-    topology, cases = Topology(mean), sorted(study.cases, key=lambda case: -case.outlier_score)
-    tested = [Column(f"effect {index}", e.column, None if e.groups else 1) for index, e in enumerate(study.effects)]
+    topology = Topology(mean)
+    cases = sorted(study.cases, key=lambda case: -case.outlier_score)
+
     modes = [Column(f"mode {k}", f"Mode {k + 1} (SD)", 1) for k in range(min(2, len(study.shape_model.modes)))]
+    tested = {
+        Column(f"tested {effect.column}", effect.column, None if effect.groups else 1): effect.values
+        for effect in reversed(study.effects)
+    }
+    columns = [CASE, Column("score", "Outlier score (SD)", 1, mark_above=WORTH_A_LOOK)]
+    columns += [Column(measure, measure_label(measure), 1) for measure in _CASE_MEASURES]
     rows = [
-        {CASE.key: case.name, "score": case.outlier_score, VOLUME.key: case.volume_ml}
-        | {column.key: effect.values.get(case.name) for column, effect in zip(tested, study.effects, strict=True)}
-        | {column.key: case.scores_sd[k] for k, column in enumerate(modes)}
+        {CASE.key: case.name, "score": case.outlier_score, **case.measures}
+        | {column.key: score for column, score in zip(modes, case.scores_sd, strict=False)}
+        | {column.key: values.get(case.name) for column, values in tested.items()}
         for case in cases
     ]
 
     def pack(case: CaseScore) -> PackedCase:
-        message = f"{case.warning} {'' if case.in_model else 'Scored, but not part of the model.'}".strip()
-        return PackedCase(case.name, message, topology.field(case.vertices), topology.field(case.unusual_sd))
+        return PackedCase(
+            case.name,
+            "" if case.in_model else "Scored, but not part of the model.",
+            topology.field(case.vertices),
+            topology.field(case.unusual_sd),
+            warnings=case.warning.split("; ") if case.warning else (),
+        )
 
     legend = "In standard deviations of the other cases. Red: lies outward of them. Blue: inward."
     return cases_section(
-        "Cases, most unusual first",
-        "The outlier score is the deviation that 1 % of a case's vertices exceed.",
-        columns=[CASE, Column("score", "Outlier score (SD)", 1), VOLUME, *modes, *tested],
+        study_words.CASES_TITLE,
+        "The outlier score is the deviation that 1 % of a case's vertices exceed. "
+        f"One above {WORTH_A_LOOK:g} deserves a look: the mask may be faulty, or the organ unusual.",
+        columns=[*columns, *modes, *tested],
         rows=rows,
         cases=parallel_map(pack, cases),
         topology=topology,
@@ -148,12 +263,6 @@ def _outliers(study: Study) -> Section:
     )
 
 
-def _quality(quality: Quality) -> Section:
-    modes = np.arange(len(quality.compactness)) + 1
-    curves = [
-        ("Compactness", "Variance explained (%)", 100 * quality.compactness),
-        ("Generalisation", "Error on a case left out (mm)", quality.generalisation_mm),
-        ("Specificity", "Sample to nearest case (mm)", quality.specificity_mm),
-    ]
-    charts = [Chart(title, "Modes", label, [Series(title, modes, values)]) for title, label, values in curves]
-    return charts_section("Quality of the shape model", "Higher compactness and lower distances are better.", charts)
+def _left_out(study: Study) -> Section:
+    rows = [{"name": entry.name, "reason": entry.reason} for entry in study.left_out]
+    return table_section(study_words.LEFT_OUT_TITLE, "", [Column("name", "Name"), Column("reason", "Why")], rows)

@@ -1,0 +1,49 @@
+"""Which of a cohort's cases shape a study."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from hndf_med.analysis.cells import some
+from hndf_med.analysis.cohort import Cohort
+from hndf_med.analysis.duplicates import find_duplicates
+from hndf_med.errors import InputError
+from hndf_med.registration.exclusions import LeftOut, set_aside
+
+_FEWEST_CASES = 3  # each is compared with a model of the others, which needs two
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`duplicates` gives, for each case that repeats another, the one that counts. They are among `left_out`."""
+
+    used: tuple[str, ...]
+    duplicates: dict[str, str]
+    left_out: tuple[LeftOut, ...]
+
+
+def select_cases(cohort: Cohort, *, included: Collection[str], listed: Collection[str]) -> Selection:
+    """The cases without a warning and those `included`, each mesh once.
+
+    Of equal meshes, one that is `listed` in the subjects table counts before one that is not.
+    """
+    if unknown := [case for case in included if case not in cohort.names]:
+        raise InputError(
+            f"no case named '{unknown[0]}' has a mesh. Choose `include=` among those with a warning: "
+            f"{some(cohort.warnings, 8) or 'there are none'}."
+        )
+    warned = {case: text for case, text in cohort.warnings.items() if case not in included}
+    originals = [case for case in cohort.names if case not in cohort.copies]
+    originals.sort(key=lambda case: (case in warned, case not in listed))
+    duplicates = {**cohort.copies, **find_duplicates(cohort, originals)}
+    warned = {case: text for case, text in warned.items() if case not in duplicates}
+
+    used = tuple(case for case in cohort.names if case not in warned and case not in duplicates)
+    if len(used) < _FEWEST_CASES:
+        repeats = f", apart from {len(duplicates)} with the same shape as another" if duplicates else ""
+        remedy = f", or use the {len(warned)} with warnings through `include_warned=True`" if warned else ""
+        raise InputError(
+            f"there are {len(used)} sound case(s){repeats}, and a study needs {_FEWEST_CASES}. Register more{remedy}."
+        )
+
+    repeated = [LeftOut(case, f"has the same content as {first}, so counts once") for case, first in duplicates.items()]
+    return Selection(used, duplicates, (*cohort.without_mesh, *set_aside(warned), *repeated))

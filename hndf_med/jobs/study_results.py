@@ -1,0 +1,77 @@
+"""What `analyze` and `score` write, and what they say of it."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from hndf_med.analysis import outputs
+from hndf_med.analysis.cells import some
+from hndf_med.analysis.cohort import Cohort
+from hndf_med.analysis.modelling import Baseline
+from hndf_med.analysis.selection import Selection
+from hndf_med.analysis.store import write_study
+from hndf_med.analysis.study import Study
+from hndf_med.analysis.subjects import Subjects
+from hndf_med.jobs.study_options import StudyOptions
+from hndf_med.registration.exclusions import LeftOut
+from hndf_med.report.document import REPORT_FILE
+from hndf_med.report.study import write_study_report
+from hndf_med.report.study_words import findings
+
+_logger = logging.getLogger(__name__)
+
+
+def study_notes(
+    cohort: Cohort, selection: Selection, subjects: Subjects | None, options: StudyOptions
+) -> tuple[str, ...]:
+    """What was decided for the user, or by the user against a warning."""
+    notes = []
+    if selection.duplicates:
+        repeats = some([f"{case} = {first}" for case, first in selection.duplicates.items()])
+        notes.append(
+            f"{len(selection.duplicates)} case(s) have the same content as another ({repeats}), and count once."
+        )
+    if warned := [case for case in selection.used if case in cohort.warnings]:
+        notes.append(f"{len(warned)} case(s) were used although registration warned of them ({some(warned)}).")
+    if subjects and subjects.patient_column and not (options.patient_column or options.left):
+        notes.append(f"Cases with the same {subjects.patient_column} were taken as scans of one patient.")
+    if options.left and not cohort.mirrored:
+        notes.append("Neither side's meshes are mirror images, so the sides were compared as they are.")
+    elif cohort.mirrored and not options.left:
+        mirrored = sorted(cohort.mirrored)
+        notes.append(f"{len(mirrored)} case(s) are mirror images ({some(mirrored)}), and were mirrored back.")
+    return tuple(notes)
+
+
+def write_results(folder: Path, study: Study, baseline: Baseline, *, figures: bool) -> None:
+    write_study(folder, study, baseline)
+    outputs.write_model(folder, study)
+    outputs.write_cases(folder, study)
+    outputs.write_tests(folder, study)
+    outputs.write_predictions(folder, study)
+    write_study_report(folder / REPORT_FILE, study)
+    if figures:
+        from hndf_med.report.study_figures import write_study_figures
+
+        write_study_figures(folder / "figures", study)
+
+
+def announce_study(study: Study) -> None:
+    announce_left_out(study.left_out)
+    _logger.info("Modelled %d cases.", sum(case.in_model for case in study.cases))
+    for finding in findings(study):
+        words = f"{finding.text} {finding.detail}".strip()
+        if finding.tone == "warning":
+            _logger.warning("warning: %s", words)
+        else:
+            _logger.info("%s", words)
+
+
+def announce_left_out(left_out: Sequence[LeftOut]) -> None:
+    """One line for each reason."""
+    names = defaultdict(list)
+    for case in left_out:
+        names[case.reason].append(case.name)
+    for reason, cases in names.items():
+        _logger.warning("left out: %s: %s", ", ".join(cases), reason)

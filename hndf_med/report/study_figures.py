@@ -1,0 +1,96 @@
+"""A study's figures for a paper: each map and the modes as PNG, and each chart as PNG and SVG."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hndf_med.analysis.findings import Effect, Omnibus
+from hndf_med.analysis.study import Study
+from hndf_med.report import study_charts
+from hndf_med.report.figures.charts import GroupPlot, IntervalPlot, LinePlot, Plot, ScatterPlot, write_chart
+from hndf_med.report.figures.scales import ColourScale
+from hndf_med.report.figures.surfaces import write_map_figure, write_modes_figure
+from hndf_med.report.sections import Chart
+from hndf_med.report.study_words import OUTLINE, measure_label, mode_label, per_unit
+
+_MODES = 3
+_MOST_PANELS = 12  # measures in one figure: four rows fill a page
+
+
+def write_study_figures(folder: Path, study: Study) -> None:
+    _write_model(folder, study)
+    for test in study.tests:
+        _write_maps(folder, study, test)
+
+    for name in ("groups", "regression", "interaction"):
+        if effects := [effect for effect in study.effects if effect.name.startswith(name)]:
+            measures = list(study.cases[0].measures)[:_MOST_PANELS]
+            write_chart(folder / f"{name}_measures.png", *(_measure_plot(study, effects, m) for m in measures))
+
+    if study.predictions:
+        plots = [_plot(study_charts.prediction(found), diagonal=True) for found in study.predictions]
+        write_chart(folder / "prediction.png", *plots)
+
+
+def _write_model(folder: Path, study: Study) -> None:
+    model = study.shape_model
+    modes = {mode_label(study, mode): movement for mode, movement in enumerate(model.movements_mm[:_MODES])}
+    write_modes_figure(folder / "modes.png", model.mean, modes)
+
+    spread = ColourScale("Root-mean-square distance from the mean (mm)")
+    write_map_figure(folder / "variability.png", model.mean, model.sd_mm, spread, title="Variability")
+    if len(model.modes) > 1:
+        write_chart(folder / "scores.png", _plot(study_charts.mode_scores(study)))
+    if len(study.quality.compactness):
+        write_chart(folder / "quality.png", *map(_plot, study_charts.quality(study.quality)))
+
+
+def _write_maps(folder: Path, study: Study, test: Omnibus | Effect) -> None:
+    if isinstance(test, Omnibus):
+        main = (test.f, ColourScale("F statistic"))
+    else:
+        main = (test.outward_mm, ColourScale(f"Outward displacement (mm{per_unit(test)})", signed=True))
+    maps = {test.name: main, f"{test.name}_p": (test.p_corrected, ColourScale("Corrected p", p_value=True))}
+
+    title = test.title if test.significant.any() else f"{test.title} (nowhere significant)"
+    for name, (values, scale) in maps.items():
+        write_map_figure(
+            folder / f"{name}.png",
+            study.shape_model.mean,
+            values,
+            scale,
+            title=title,
+            outlined=test.significant,
+            outline_label=OUTLINE,
+        )
+
+
+def _measure_plot(study: Study, effects: list[Effect], measure: str) -> Plot:
+    """Each case's value by its group or against its number, or for an interaction the estimates."""
+    first = effects[0]
+    label = measure_label(measure)
+    if len(first.steps) > 1:
+        intervals = {
+            ", ".join(step.words for step in effect.steps): (found.estimate, *found.interval)
+            for effect in effects
+            for found in effect.measures
+            if found.measure == measure and found.estimate is not None and found.interval
+        }
+        return IntervalPlot(intervals, title=" by ".join(step.column for step in first.steps), x_label=label)
+
+    measure_of = {case.name: case.measures[measure] for case in study.cases}
+    measured = np.array([measure_of[case] for case in first.values])
+    values = np.array(list(first.values.values()))
+    if not first.groups:
+        return ScatterPlot({"": (values, measured)}, line="fit", x_label=first.column, y_label=label)
+    groups = dict.fromkeys(group for effect in effects for group in effect.groups or ())
+    return GroupPlot({group: measured[values == group] for group in groups}, x_label=first.column, y_label=label)
+
+
+def _plot(chart: Chart, *, diagonal: bool = False) -> Plot:
+    """A report's chart as a panel of a figure."""
+    series = {each.label: (each.x, each.y) for each in chart.series}
+    labels = {"title": chart.title, "x_label": chart.x_label, "y_label": chart.y_label}
+    if chart.series[0].names:
+        return ScatterPlot(series, line="identity" if diagonal else None, **labels)
+    return LinePlot(series, diagonal=diagonal, **labels)
