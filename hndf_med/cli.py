@@ -36,7 +36,7 @@ JOBS = (
     "evaluate_generated",
     "report",
 )
-_SHARED_AMONG_RANKS = ("preprocess", "train", "register", "transfer")
+_SHARED_AMONG_RANKS = ("preprocess", "train", "register", "transfer", "generate")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
