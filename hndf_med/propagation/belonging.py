@@ -18,8 +18,13 @@ from hndf_med.propagation.outline import edge_at_outline, has_detail, labels_at_
 from hndf_med.propagation.resampling import OrganLabels, is_crop_of, is_same_grid, label_volumes_ml, nearest_voxels
 from hndf_med.registration.folder import RegisteredFolder
 
-_ORGAN_SIZED = 0.5  # of the organ's volume. Anything smaller may be a lesion, which need not follow the outline.
-_FOLLOWS = 0.5  # of the outline, for the labels of an organ. Another patient's follow a quarter at most.
+# Labels may be a whole organ's if they have half of this one's volume, or a fifth of it and most of its length.
+# Anything less may be a lesion, which need not follow the outline.
+_ORGAN_SIZED = 0.5
+_SLENDER_ORGAN_SIZED = 0.2
+_ORGAN_LONG = 0.6
+
+_FOLLOWS = 0.6  # of the outline. An organ's own labels follow over 0.95, and another patient's under 0.5 if centred.
 _MOSTLY_LOST = 0.75  # of a lesion. Less than that is a tumour that sticks out.
 _FAINTEST_EDGE = 0.25  # see `edge_at_outline`
 _COVERED = 0.99  # of the organ, by an image's grid
@@ -72,10 +77,11 @@ def check_labels_within(
 
     labelled, ending = labels_at_outline(labels, organ)
     followed = ending.sum() / labelled.sum() if labelled.any() else 1
-    if carried_ml > _ORGAN_SIZED * organ_ml:  # a smaller organ may lie wholly inside, and meet the outline nowhere
+    least_ml = _least_organ_ml(labels, organ)
+    if carried_ml > least_ml:  # a smaller organ may lie wholly inside, and meet the outline nowhere
         followed = min(followed, ending.mean() * organ_ml / carried_ml)
 
-    if followed < _FOLLOWS and sum(whole_ml.values()) > _ORGAN_SIZED * organ_ml:
+    if followed < _FOLLOWS and sum(whole_ml.values()) > least_ml:
         misfit = f"its labels do not follow the outline of {organ.description}, and {lost:.0%} of them lie outside it"
         if lost > 0.5:
             raise InputError(f"{path}: {misfit}, so it is another patient's or another model's. {owner.remedy}")
@@ -85,7 +91,7 @@ def check_labels_within(
 
     if ending.mean() > _FOLLOWS:
         return []
-    if organ.case is None and (covered := _covered(grid, organ)) < _FOLLOWS:
+    if organ.case is None and (covered := _covered(grid, organ)) < _ORGAN_SIZED:
         return [f"the file covers only {covered:.0%} of the template: check that it was made with this model"]
     return _check_grid(grid, owner)
 
@@ -93,7 +99,7 @@ def check_labels_within(
 def check_labels_around(path: Path, labels: Volume, grid: Grid, owner: Owner) -> list[str]:
     """For labels of which none is within the organ: a tumour in a hollow of it, or one elsewhere in the same scan."""
     organ = owner.organ
-    is_lesion = sum(label_volumes_ml(labels).values()) < _ORGAN_SIZED * organ.surface.volume / 1000
+    is_lesion = sum(label_volumes_ml(labels).values()) < _least_organ_ml(labels, organ)
     if not (touches_outline(labels, organ) or (is_lesion and is_crop_of(grid, organ.grid))):
         raise InputError(f"{path}: has no label in or against {organ.description}. {owner.remedy}")
     return _check_grid(grid, owner)
@@ -145,6 +151,12 @@ def check_surface(surface: Surface, organ: MappedOrgan) -> list[str]:
         f"the mesh looks like a whole organ's, but lies {apart_mm:.1f} mm from the surface of {organ.description}: "
         "check that it is not another patient's or another model's"
     ]
+
+
+def _least_organ_ml(labels: Volume, organ: MappedOrgan) -> float:
+    """The volume from which `labels`, in the box round them, may be a whole organ's."""
+    is_long = np.ptp(labels.grid.corners, axis=0).max() > _ORGAN_LONG * organ.length_mm
+    return (_SLENDER_ORGAN_SIZED if is_long else _ORGAN_SIZED) * organ.surface.volume / 1000
 
 
 def _check_grid(grid: Grid, owner: Owner) -> list[str]:
