@@ -120,3 +120,18 @@ def test_one_mesh_is_scored_against_one_mesh_of_another_name(work):
     assert case.values["assd_mm"] == pytest.approx(1, abs=0.02)
     with pytest.raises(InputError, match="no mesh is named"):
         evaluate(work / "fitted", masks=work / "truth.ply", out=work / "out")
+
+
+def test_landmarks_in_other_coordinates_are_not_used(work):
+    write_landmarks(work / "marks" / "002.mrk.json", {"pole": sphere(15, 17.5).vertices[:1] * [-1, -1, 1]})
+    result = evaluate(work / "fitted", masks=work / "masks", out=work / "out", label="all", landmarks=work / "marks")
+    assert "landmarks lie far" in result.cases[1].message
+    assert {"measure": "pole_mm", "value": "0.0"} in read_table(work / "out" / "cohort.csv")
+
+
+def test_no_option_replaces_the_summary_of_the_folder_that_is_scored(work):
+    (work / "fitted" / "summary.csv").write_text("another tool's")
+    for overwrite in (False, True):
+        with pytest.raises(InputError, match="is an input"):
+            evaluate(work / "fitted", masks=work / "masks", out=work / "fitted", label="all", overwrite=overwrite)
+    assert (work / "fitted" / "summary.csv").read_text() == "another tool's"

@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 import torch
@@ -30,7 +32,8 @@ def test_a_dropped_mode_costs_recall_and_an_invented_one_precision():
     rng = np.random.default_rng(0)
     one = rng.normal(size=(200, 1, 2))
     two = rng.normal(size=(200, 1, 2)) + 30 * (np.arange(200) % 2)[:, None, None]
-    dropped, invented = picture_scores(one, two), picture_scores(two, one)
+    dropped = asdict(picture_scores(one, two))
+    invented = asdict(picture_scores(two, one))
     for kind in ("", "knn_"):
         assert min(dropped[f"{kind}precision"], invented[f"{kind}recall"]) > 0.9
         assert [dropped[f"{kind}recall"], invented[f"{kind}precision"]] == pytest.approx([0.5, 0.5], abs=0.05)
@@ -55,8 +58,8 @@ def test_bends_are_angles_and_are_only_compared_between_like_meshes():
     tetrahedron = Surface(corners, np.array([[0, 1, 2], [0, 3, 1], [0, 2, 3], [1, 3, 2]]))
     assert sharp_bend_degrees(tetrahedron) == pytest.approx(np.degrees(np.arccos(-1 / 3)))
     fine, coarse = ([profile(ball(count), np.random.default_rng(0))] for count in (400, 100))
-    assert size_ratios(fine, fine)["bend"] == 1
-    assert np.isnan(size_ratios(coarse, fine)["bend"])
+    assert size_ratios(fine, fine).bend == 1
+    assert np.isnan(size_ratios(coarse, fine).bend)
 
 
 def scores_in(folder):

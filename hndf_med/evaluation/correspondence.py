@@ -45,5 +45,10 @@ def part_agreement_percent(meshes: Sequence[Surface], parts: Sequence[Array]) ->
     """The share of the surface on which a case's part is the one that most other cases have at that vertex."""
     ballots = np.stack(parts)[..., None] == np.unique(parts)
     tally = ballots.sum(0)
-    agreed = (np.take_along_axis(own, (tally - own).argmax(1)[:, None], 1)[:, 0] for own in ballots)
-    return 100 * float(np.mean([np.average(a, weights=m.vertex_areas) for a, m in zip(agreed, meshes, strict=True)]))
+
+    shares = []
+    for own, mesh in zip(ballots, meshes, strict=True):
+        others_choice = (tally - own).argmax(axis=1)
+        agrees = own[np.arange(len(own)), others_choice]
+        shares.append(np.average(agrees, weights=mesh.vertex_areas))
+    return 100 * float(np.mean(shares))

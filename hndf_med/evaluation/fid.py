@@ -1,29 +1,51 @@
 """Whether generated shapes look like real ones, judged on the features of their pictures (the paper's section 5)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
 from scipy.spatial.distance import cdist
 
 from hndf_med.geometry.spaces import Array
 
-NEIGHBOURS = 3
+NEIGHBOURS = 3  # the k of the k-NN scores
 
-_CLUSTERS, _CLUSTERINGS, _BETA = 20, 10, 8
+# Sajjadi et al.'s settings.
+_CLUSTERS = 20
+_CLUSTERINGS = 10
+_BETA = 8
+_CURVE_POINTS = 1001
 
 
-def picture_scores(generated: Array, real: Array) -> dict[str, float]:
+@dataclass(frozen=True)
+class PictureScores:
+    """Precision says whether generated shapes look real, and recall whether all kinds of real shape are generated."""
+
+    fid: float
+    precision: float
+    recall: float
+    knn_precision: float
+    knn_recall: float
+
+
+def picture_scores(generated: Array, real: Array) -> PictureScores:
     """From (shapes, views, features) arrays: each score within each view, and its mean over the views (eq. 15)."""
     rng = np.random.default_rng(0)
-    scores = [
-        (frechet_distance(g, r), *cluster_precision_recall(g, r, rng), share_within(g, r), share_within(r, g))
-        for g, r in zip(generated.swapaxes(0, 1), real.swapaxes(0, 1), strict=True)
-    ]
-    names = ("fid", "precision", "recall", "knn_precision", "knn_recall")
-    return dict(zip(names, np.mean(scores, axis=0).tolist(), strict=True))
+
+    def in_view(ours: Array, theirs: Array) -> tuple[float, ...]:
+        return (
+            frechet_distance(ours, theirs),
+            *cluster_precision_recall(ours, theirs, rng),
+            share_within(ours, theirs),
+            share_within(theirs, ours),
+        )
+
+    scores = [in_view(generated[:, view], real[:, view]) for view in range(real.shape[1])]
+    return PictureScores(*np.mean(scores, axis=0).tolist())
 
 
 def frechet_distance(generated: Array, real: Array) -> float:
-    """One term of eq. 15, for (shapes, features) arrays.
+    """One term of eq. 15, for (shapes, features) arrays: |m - m'|^2 + tr(C + C' - 2 (C C')^(1/2)).
 
     With covariances A'A and B'B, the trace of the root of their product is the sum of the singular values of AB'.
     That matrix is only shapes by shapes, and needs no care when there are fewer shapes than features.
@@ -36,10 +58,12 @@ def frechet_distance(generated: Array, real: Array) -> float:
 def cluster_precision_recall(generated: Array, real: Array, rng: np.random.Generator) -> tuple[float, float]:
     """Sajjadi et al. (2018): cluster both sets together and compare their histograms.
 
-    Their curve of precision against recall is summed up by its best F(1/8), for precision, and its best F(8).
+    With histograms q and p, precision(s) = sum(min(s p, q)) and recall(s) = precision(s) / s, for slopes s > 0.
+    That curve of precision against recall is summed up by its best F(1/8), for precision, and its best F(8).
     """
     both = np.concatenate([generated, real])
-    slopes = np.tan(np.linspace(0, np.pi / 2, 1003)[1:-1])
+    slopes = np.tan(np.linspace(0, np.pi / 2, _CURVE_POINTS + 2)[1:-1])
+
     precision = np.zeros_like(slopes)
     for _ in range(_CLUSTERINGS):
         clusters = vq(both, kmeans(both, min(_CLUSTERS, len(real)), iter=1, seed=rng)[0])[0]

@@ -16,6 +16,7 @@ from hndf_med.geometry.voxelise import dice
 # Both of the paper's measures depend on how densely the surfaces are sampled.
 _CHAMFER_SAMPLES = 30_000
 _NORMAL_SAMPLES = 10_000
+
 _SLIVER_DEGREES = 10
 
 
@@ -47,7 +48,10 @@ class MeshScore:
 def score_mesh(mesh: Surface, reference: Surface, mask: Volume) -> MeshScore:
     """`reference` is the surface of `mask`. Either mesh may be wound either way."""
     rng = np.random.default_rng(0)
-    (ours, our_normals), (theirs, their_normals), (again, _) = (_samples(s, rng) for s in (mesh, reference, reference))
+    ours, our_normals = _samples(mesh, rng)
+    theirs, their_normals = _samples(reference, rng)
+    theirs_again, _ = _samples(reference, rng)
+
     few = slice(_NORMAL_SAMPLES)
     distances = np.concatenate([distance_to(reference, ours[few]), distance_to(mesh, theirs[few])])
     radius = reference.radius
@@ -56,7 +60,7 @@ def score_mesh(mesh: Surface, reference: Surface, mask: Volume) -> MeshScore:
         assd_mm=float(distances.mean()),
         hd95_mm=float(np.quantile(distances, 0.95)),
         cd=1000 * chamfer_distance(ours / radius, theirs / radius),
-        cd_floor=1000 * chamfer_distance(again / radius, theirs / radius),
+        cd_floor=1000 * chamfer_distance(theirs_again / radius, theirs / radius),
         nc=normal_consistency(ours[few], our_normals[few], theirs[few], their_normals[few]),
         si=len(crossing_pairs(mesh)),
         slivers_percent=100 * float(np.mean(smallest_angles(mesh) < np.radians(_SLIVER_DEGREES))),
@@ -85,14 +89,19 @@ def smallest_angles(mesh: Surface) -> Array:
 
 def capped(mesh: Surface) -> Surface:
     """The mesh with a fan over each hole, since only a closed surface has an inside."""
-    count, faces, directed = len(mesh.vertices), mesh.faces, directed_edges(mesh)
-    lacking = (directed.T - directed).maximum(0).tocoo()
+    directed = directed_edges(mesh)
+    lacking = (directed.T - directed).maximum(0).tocoo()  # the other halves of the edges round the holes
     starts, ends = (np.repeat(side, lacking.data) for side in lacking.coords)
     if not len(starts):
         return mesh
-    hole = np.unique(connected_components(lacking, directed=False)[1][starts], return_inverse=True)[1]
-    middles = np.stack([np.bincount(hole, axis) for axis in mesh.vertices[starts].T], 1) / np.bincount(hole)[:, None]
-    return Surface(np.vstack([mesh.vertices, middles]), np.vstack([faces, np.c_[starts, ends, count + hole]]))
+
+    component = connected_components(lacking, directed=False)[1]
+    hole = np.unique(component[starts], return_inverse=True)[1]
+    sums = np.stack([np.bincount(hole, axis) for axis in mesh.vertices[starts].T], axis=1)
+    middles = sums / np.bincount(hole)[:, None]
+
+    fans = np.c_[starts, ends, len(mesh.vertices) + hole]
+    return Surface(np.vstack([mesh.vertices, middles]), np.vstack([mesh.faces, fans]))
 
 
 def _samples(surface: Surface, rng: np.random.Generator) -> tuple[Points, Points]:

@@ -9,16 +9,19 @@ import torch
 from monai.networks.nets import ResNet
 
 from hndf_med.errors import InputError
+from hndf_med.evaluation.fid import PictureScores, picture_scores
 from hndf_med.geometry.render import render
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.files import decoding
+from hndf_med.progress import progress
+from hndf_med.threads import parallel_map
 
 try:
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file
 except ImportError as error:
-    raise InputError("FID needs an extra. Install hndf-med with [fid], or leave FID out with --no-fid.") from error
+    raise InputError("FID needs an extra. Install hndf-med with [fid], or leave FID out with `no_fid=True`.") from error
 
 PICTURE_PX = 160
 
@@ -26,10 +29,11 @@ _GOLDEN = (1 + 5**0.5) / 2
 VIEWERS = np.array(  # the corners of a dodecahedron
     [
         *product((-1, 1), repeat=3),
-        *(np.roll((0, a / _GOLDEN, b * _GOLDEN), turn) for a, b, turn in product((-1, 1), (-1, 1), range(3))),
+        *(np.roll((0, a / _GOLDEN, b * _GOLDEN), shift) for a, b, shift in product((-1, 1), (-1, 1), range(3))),
     ]
 )
-_IMAGENET_MEAN, _IMAGENET_SD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+_IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406])
+_IMAGENET_SD = torch.tensor([0.229, 0.224, 0.225])
 
 
 def resnet18() -> ResNet:
@@ -47,7 +51,7 @@ def find_weights(network: str | Path) -> Path:
     except Exception as error:
         raise InputError(
             f"{network}: could not be downloaded ({type(error).__name__}). "
-            "Give its model.safetensors file as --network, or leave FID out with --no-fid."
+            "Give its model.safetensors file as `network=`, or leave FID out with `no_fid=True`."
         ) from error
 
 
@@ -56,6 +60,17 @@ def load_network(weights: Path) -> ResNet:
     with decoding(weights, "a ResNet-18 in safetensors format"):
         network.load_state_dict({key: value for key, value in load_file(weights).items() if not key.startswith("fc.")})
     return network.eval()
+
+
+def score_pictures(network: ResNet, real: Sequence[Surface], sets: Sequence[Sequence[Surface]]) -> list[PictureScores]:
+    """Each set against the real shapes, of which it has equally many."""
+    span_mm = span_for(real)
+    surfaces = [surface for group in (real, *sets) for surface in group]
+    seen = parallel_map(lambda surface: view_features(surface, network, span_mm), surfaces)
+    features = np.stack(list(progress(seen, "views", len(surfaces))))
+
+    reference, *others = np.split(features, len(sets) + 1)
+    return list(parallel_map(lambda other: picture_scores(other, reference), others))
 
 
 def span_for(real: Sequence[Surface]) -> float:

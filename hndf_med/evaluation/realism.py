@@ -1,6 +1,6 @@
 """Whether generated shapes pass for real ones, judged on the shapes themselves.
 
-Shapes are centred but neither turned nor scaled, so size and orientation count.
+Shapes are centred but neither rotated nor scaled, so size and orientation count.
 """
 
 from collections.abc import Sequence
@@ -13,8 +13,10 @@ from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.threads import parallel_map
 
-_POINTS, _DENSE_POINTS, _CANDIDATES = 512, 8192, 8
-_COPY_MARGIN = 0.9
+_POINTS = 512  # on each shape, for comparing all pairs
+_DENSE_POINTS = 8192  # for measuring the closest pairs again
+_CANDIDATES = 8  # of those pairs, for each shape
+_COPY_MARGIN = 0.9  # a copy lies within this share of the least distance from an unseen shape to a known one
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +40,50 @@ class Nearest:
     coarse_mm: Array
 
 
+@dataclass(frozen=True)
+class Likeness:
+    """In per cent.
+
+    Attributes:
+        nna: Shapes whose nearest neighbour is of their own kind. It is 50 when the two kinds cannot be told apart.
+        coverage: Real shapes that are the nearest to some generated one.
+    """
+
+    nna: float
+    coverage: float
+
+
+@dataclass(frozen=True)
+class SizeRatios:
+    """Generated over real: the median volume and area, the volumes' interquartile range, and the median bend."""
+
+    volume: float
+    area: float
+    spread: float
+    bend: float
+
+
 def profile(surface: Surface, rng: np.random.Generator) -> Profile:
     centre = np.average(surface.vertices, axis=0, weights=surface.vertex_areas)
     dense = np.ascontiguousarray((surface.sample(_DENSE_POINTS, rng)[0] - centre).T, dtype=np.float32)
-    cloud, bend = dense[:, :_POINTS].copy(), sharp_bend_degrees(surface)
-    return Profile(cloud, dense, abs(surface.volume) / 1000, surface.area / 100, bend, len(surface.faces))
+    return Profile(
+        cloud=dense[:, :_POINTS].copy(),
+        dense=dense,
+        volume_ml=surface.volume / 1000,
+        area_cm2=surface.area / 100,
+        bend_degrees=sharp_bend_degrees(surface),
+        triangles=len(surface.faces),
+    )
 
 
 def sharp_bend_degrees(surface: Surface) -> float:
     """The 99th percentile of the angle between neighbouring triangles: high with creases, low when oversmooth."""
-    starts, ends = surface.faces.ravel(), np.roll(surface.faces, -1, axis=1).ravel()
+    starts = surface.faces.ravel()
+    ends = np.roll(surface.faces, -1, axis=1).ravel()
     edges = np.minimum(starts, ends) * len(surface.vertices) + np.maximum(starts, ends)
     order = np.argsort(edges)
     shared = np.flatnonzero(np.diff(edges[order]) == 0)
+
     normals = surface.face_normals
     cosines = np.einsum("ij,ij->i", normals[order[shared] // 3], normals[order[shared + 1] // 3])
     return float(np.percentile(np.degrees(np.arccos(cosines.clip(-1, 1))), 99)) if len(shared) else np.nan
@@ -62,34 +95,31 @@ def chamfer_mm(rows: Sequence[Profile], columns: Sequence[Profile]) -> Array:
     return np.stack(list(parallel_map(lambda row: _chamfer(row.cloud, clouds), rows)))
 
 
-def likeness(generated: Sequence[Profile], real: Sequence[Profile]) -> dict[str, float]:
-    """For equally many shapes, in per cent.
+def likeness(generated: Sequence[Profile], real: Sequence[Profile]) -> Likeness:
+    """For equally many shapes."""
+    count = len(real)
+    both = [*generated, *real]
+    distances = chamfer_mm(both, both)
+    np.fill_diagonal(distances, np.inf)
 
-    nna: shapes whose nearest neighbour is of their own kind. coverage: real shapes that are a generated one's nearest.
-    """
-    count, both = len(real), [*generated, *real]
-    distances = chamfer_mm(both, both) + np.diag(np.full(2 * count, np.inf))
-    own_kind = distances.argmin(axis=1) // count == np.arange(2 * count) // count
+    is_real = np.arange(2 * count) >= count
+    own_kind = is_real[distances.argmin(axis=1)] == is_real
     covered = np.unique(distances[:count, count:].argmin(axis=1))
-    return {"nna": 100 * float(own_kind.mean()), "coverage": 100 * len(covered) / count}
+    return Likeness(nna=100 * float(own_kind.mean()), coverage=100 * len(covered) / count)
 
 
-def size_ratios(generated: Sequence[Profile], real: Sequence[Profile]) -> dict[str, float]:
-    """Generated over real: the median volume, area and bend, and the volumes' interquartile range.
+def size_ratios(generated: Sequence[Profile], real: Sequence[Profile]) -> SizeRatios:
+    """Angles depend on the triangles' size, so the bend is NaN unless all meshes have equally many."""
 
-    Angles depend on the triangles' size, so the bend is NaN unless all meshes have equally many.
-    """
+    def statistics(profiles: Sequence[Profile]) -> Array:
+        measures = [(shape.volume_ml, shape.area_cm2, shape.bend_degrees) for shape in profiles]
+        lower, median, upper = np.percentile(measures, [25, 50, 75], axis=0)
+        return np.array([*median, upper[0] - lower[0]])
 
-    def figures(profiles: Sequence[Profile]) -> Array:
-        low, median, high = np.percentile(
-            [(s.volume_ml, s.area_cm2, s.bend_degrees) for s in profiles], [25, 50, 75], 0
-        )
-        return np.array([*median, high[0] - low[0]])
-
-    wanted = figures(real)
-    volume, area, bend, spread = (figures(generated) / np.where(wanted > 0, wanted, np.nan)).tolist()
-    comparable = len({shape.triangles for shape in (*generated, *real)}) == 1
-    return {"volume": volume, "area": area, "spread": spread, "bend": bend if comparable else np.nan}
+    wanted = statistics(real)
+    volume, area, bend, spread = (statistics(generated) / np.where(wanted > 0, wanted, np.nan)).tolist()
+    meshed_alike = len({shape.triangles for shape in (*generated, *real)}) == 1
+    return SizeRatios(volume, area, spread, bend if meshed_alike else np.nan)
 
 
 def nearest_known(shapes: Sequence[Profile], known: Sequence[Profile]) -> Nearest:
@@ -101,13 +131,16 @@ def nearest_known(shapes: Sequence[Profile], known: Sequence[Profile]) -> Neares
     candidates = coarse_mm.argsort(axis=1)[:, :_CANDIDATES]
 
     def refine(row: int) -> list[float]:
-        shape, others = shapes[row], (known[column] for column in candidates[row])
-        return [(_mean_gap(shape.cloud, other.dense) + _mean_gap(other.cloud, shape.dense)) / 2 for other in others]
+        shape = shapes[row]
+        others = (known[column] for column in candidates[row])
+        return [
+            (_mean_distance(shape.cloud, other.dense) + _mean_distance(other.cloud, shape.dense)) / 2
+            for other in others
+        ]
 
     fine_mm = np.array(list(parallel_map(refine, range(len(shapes)))))
-    return Nearest(
-        candidates[np.arange(len(shapes)), fine_mm.argmin(axis=1)], fine_mm.min(axis=1), coarse_mm.min(axis=1)
-    )
+    index = candidates[np.arange(len(shapes)), fine_mm.argmin(axis=1)]
+    return Nearest(index, fine_mm.min(axis=1), coarse_mm.min(axis=1))
 
 
 def novelty(generated: Nearest, unseen: Nearest) -> float:
@@ -124,12 +157,12 @@ def are_copies(generated: Nearest, unseen: Nearest) -> Array:
 def _chamfer(cloud: Array, others: Array) -> Array:
     distances = np.empty(len(others))
     for k in range(len(others)):
-        distances[k] = (_mean_gap(cloud, others[k]) + _mean_gap(others[k], cloud)) / 2
+        distances[k] = (_mean_distance(cloud, others[k]) + _mean_distance(others[k], cloud)) / 2
     return distances
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _mean_gap(points: Array, targets: Array) -> float:
+def _mean_distance(points: Array, targets: Array) -> float:
     """Every pair is tried: for clouds this small, a loop that vectorises is many times quicker than a tree."""
     x, y, z = points[0], points[1], points[2]
     least = np.full(len(x), 1e30, np.float32)

@@ -12,6 +12,7 @@ from hndf_med.geometry.validity import directed_edges
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.shapes.shape import Shape
 
+# The steps of `_smoothed`. Taubin's negative steps undo the shrinking that Laplacian smoothing causes.
 _TAUBIN = (0.6, -0.62) * 25
 _LAPLACIAN = (0.5,) * 30
 
@@ -28,17 +29,19 @@ def reference_surface(shape: Shape, *, paper: bool = False) -> Surface:
 
 def _marched(mask: Volume, grid: Grid) -> Surface:
     """In the file's own axis order, as other tools would have it: the order decides how each cube is cut."""
-    turn = ornt_transform(io_orientation(mask.affine), io_orientation(grid.affine))
-    voxels = apply_orientation(mask.voxels, turn).astype(np.float32, order="C")
+    reordering = ornt_transform(io_orientation(mask.affine), io_orientation(grid.affine))
+    voxels = apply_orientation(mask.voxels, reordering).astype(np.float32, order="C")
     vertices, faces = marching_cubes(voxels, 0.5, gradient_direction="ascent")[:2]
     surface = Surface(vertices.astype(float), faces.astype(np.int64))
-    return surface.transformed(mask.affine @ inv_ornt_aff(turn, mask.grid.shape))
+    return surface.transformed(mask.affine @ inv_ornt_aff(reordering, mask.grid.shape))
 
 
 def _smoothed(surface: Surface, shares: tuple[float, ...]) -> Surface:
     """Each round moves every vertex a share of the way to the mean of its neighbours."""
-    vertices, links = surface.vertices, directed_edges(surface).astype(float)
+    links = directed_edges(surface).astype(float)
     neighbours = np.maximum(links.sum(1), 1)[:, None]
+
+    vertices = surface.vertices
     for share in shares:
         vertices = (1 - share) * vertices + share * (links @ vertices) / neighbours
     return surface.with_vertices(vertices)

@@ -9,10 +9,13 @@ from scipy.spatial import KDTree
 from hndf_med.evaluation.correspondence import landmark_errors_mm, part_agreement_percent, stretch
 from hndf_med.evaluation.metrics import MeshScore, score_mesh
 from hndf_med.evaluation.reference import reference_surface
+from hndf_med.geometry.distance import signed_distance
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface, in_correspondence
 from hndf_med.geometry.voxelise import mask_of
 from hndf_med.shapes.shape import Shape
+
+_FEWEST = 3  # cases, for a mean shape or a majority to compare each with
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,27 +26,47 @@ class Evaluated:
     score: MeshScore
     parts: Array | None
     landmarks: Mapping[str, Points]
+    warnings: Sequence[str] = ()
 
 
 def evaluate_mesh(mesh: Surface, shape: Shape, landmarks: Mapping[str, Points], *, paper: bool = False) -> Evaluated:
     reference = reference_surface(shape, paper=paper)
+    score = score_mesh(mesh, reference, shape.mask or mask_of(shape.surface))
     parts = None if shape.parts is None else shape.parts[KDTree(shape.surface.vertices).query(mesh.vertices)[1]]
-    return Evaluated(mesh, score_mesh(mesh, reference, shape.mask or mask_of(shape.surface)), parts, landmarks)
+
+    warnings = list(shape.warnings)
+    if score.dice == 0:
+        warnings.append("the mesh misses the mask: check that it is that case's, and tag it SPACE=RAS if it is in RAS")
+    if landmarks and signed_distance(shape.surface, np.concatenate([*landmarks.values()])).min() > reference.radius / 2:
+        warnings.append("the landmarks lie far from the organ and were not used: check their case and coordinates")
+        landmarks = {}
+    return Evaluated(mesh, score, parts, landmarks, warnings)
 
 
 def cohort_measures(cases: Sequence[Evaluated]) -> dict[str, float]:
-    """The mean of each score and, where the meshes correspond and enough cases allow, the correspondence."""
+    """The lines of cohort.csv: the mean of each score and, where the meshes correspond, how well they do."""
     measures: dict[str, float] = {"cases": len(cases)}
     if not cases:
         return measures
-    scores, meshes = [asdict(case.score) for case in cases], [case.mesh for case in cases]
-    measures |= {key: float(np.mean([score[key] for score in scores])) for key in scores[0]}
+
+    for name in asdict(cases[0].score):
+        measures[name] = float(np.mean([getattr(case.score, name) for case in cases]))
     measures["worst_dice"] = min(case.score.dice for case in cases)
-    if not all(in_correspondence(mesh, meshes[0]) for mesh in meshes):
-        return measures
-    if len(cases) > 2:
-        measures["stretch"] = stretch(meshes)
-    if len(parts := [case.parts for case in cases if case.parts is not None]) > 2:
-        measures["parts_percent"] = part_agreement_percent([c.mesh for c in cases if c.parts is not None], parts)
+
+    if all(in_correspondence(case.mesh, cases[0].mesh) for case in cases):
+        measures |= _correspondence(cases)
+    return measures
+
+
+def _correspondence(cases: Sequence[Evaluated]) -> dict[str, float]:
+    measures = {}
+    if len(cases) >= _FEWEST:
+        measures["stretch"] = stretch([case.mesh for case in cases])
+
+    parts = [case.parts for case in cases if case.parts is not None]
+    if len(parts) >= _FEWEST:
+        meshes = [case.mesh for case in cases if case.parts is not None]
+        measures["parts_percent"] = part_agreement_percent(meshes, parts)
+
     errors = landmark_errors_mm([(case.mesh, case.landmarks) for case in cases])
     return measures | {f"{name}_mm": error for name, error in errors.items()}

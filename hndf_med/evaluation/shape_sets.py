@@ -13,58 +13,79 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import crossing_pairs
 from hndf_med.io.cases import Case
 from hndf_med.io.discovery import find_cases
-from hndf_med.io.labels import Label
+from hndf_med.io.labels import Label, as_labels
 from hndf_med.io.meshes import read_mesh
-from hndf_med.io.records import RUN_RECORD, read_record
+from hndf_med.io.records import read_run
 from hndf_med.progress import progress
 from hndf_med.registration.folder import RegisteredFolder
 from hndf_med.shapes.load import load_shape
 from hndf_med.shapes.reading import Reading
 from hndf_med.threads import parallel_map
 
-Readers = Mapping[str, Callable[[], Surface]]
+
+@dataclass(frozen=True)
+class ShapeSource:
+    """A folder or a manifest, a reader for each of its shapes, and the cases that those read."""
+
+    path: Path
+    readers: Mapping[str, Callable[[], Surface]]
+    cases: Sequence[Case] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """A set's shapes in random order. Only the first few keep their `surfaces`. `crossed` is None if not checked."""
+class ShapeSet:
+    """A set's shapes in random order. Only the first few keep their `surfaces`. `crossed` is None if not counted."""
 
     names: list[str]
     profiles: list[Profile]
     surfaces: list[Surface]
-    crossed: int | None
+    crossed: int | None = None
+
+    def part(self, start: int, stop: int) -> "ShapeSet":
+        return ShapeSet(self.names[start:stop], self.profiles[start:stop], self.surfaces[start:stop])
 
 
-def find_shapes(path: Path, *, labels: Sequence[Label] = (), split: str = "training") -> Readers:
-    """A reader for each shape of a registered or generated folder, or of any input that register takes."""
-    run = read_record(path / RUN_RECORD)
-    if run and run.origin["command"] == "register":
+def find_shapes(
+    path: Path, *, labels: Sequence[Label] = (), split: str = "training", out: Path | None = None
+) -> ShapeSource:
+    """The shapes of a registered or generated folder, or of any input that register takes, but not of `out`."""
+    run = read_run(path)
+    if run and run.command == "register":
         folder = RegisteredFolder(path)
-        return {name: partial(folder.surface, name) for name in folder.cases}
+        patients = [name for name in folder.cases if name not in folder.copies]
+        return ShapeSource(path, {name: partial(folder.surface, name) for name in patients})
 
-    def read(case: Case) -> Surface:  # meshes are not cleaned, since their faults are being counted
-        return (
-            read_mesh(case.path) if case.is_mesh else load_shape(case, Reading(labels=tuple(map(str, labels)))).surface
-        )
+    def read(case: Case) -> Surface:
+        if case.is_mesh:
+            return read_mesh(case.path)  # not cleaned, since its faults are being counted
+        return load_shape(case, Reading(labels=as_labels(labels))).surface
 
-    inputs = path / "meshes" if (path / "meshes").is_dir() else path  # not the masks that may lie beside them
-    return {case.name: partial(read, case) for case in find_cases(inputs, labels=labels, split=split)}
+    cases = find_cases(meshes_in(path), labels=labels, split=split, out=out)
+    return ShapeSource(path, {case.name: partial(read, case) for case in cases}, cases)
 
 
-def read_sample(readers: Readers, role: str, *, keep: int, seed: int, check: bool = False) -> Sample:
+def meshes_in(path: Path) -> Path:
+    """A result's own folder of meshes, which leaves out the masks that may lie beside them. Else `path` itself."""
+    return path / "meshes" if (path / "meshes").is_dir() else path
+
+
+def read_shapes(source: ShapeSource, role: str, *, keep: int, seed: int, count_crossed: bool = False) -> ShapeSet:
     """Names often follow hospitals or dates, so the order is shuffled. Each `role` gets its own random numbers."""
     entropy = (seed, zlib.crc32(role.encode()))
-    listed = list(readers)
+    listed = list(source.readers)
     names = [listed[index] for index in np.random.default_rng(entropy).permutation(len(listed))]
 
     def read(index: int) -> tuple[Profile, Surface, bool]:
-        surface = readers[names[index]]()
-        crossed = check and len(crossing_pairs(surface)) > 0
-        return profile(surface, np.random.default_rng((*entropy, index + 1))), surface, crossed
+        surface = source.readers[names[index]]()
+        crosses = count_crossed and len(crossing_pairs(surface)) > 0
+        return profile(surface, np.random.default_rng((*entropy, index + 1))), surface, crosses
 
-    profiles, surfaces, crossed = [], list[Surface](), 0
+    profiles = []
+    surfaces: list[Surface] = []
+    crossed = 0
     for summary, surface, crosses in progress(parallel_map(read, range(len(names))), f"read {role}", len(names)):
         profiles.append(summary)
-        surfaces += [surface] if len(surfaces) < keep else []
         crossed += crosses
-    return Sample(names, profiles, surfaces, crossed if check else None)
+        if len(surfaces) < keep:
+            surfaces.append(surface)
+    return ShapeSet(names, profiles, surfaces, crossed if count_crossed else None)

@@ -62,13 +62,10 @@ def evaluate(
 
     labels = as_labels(label)
     reading = Reading(labels=labels, side=side, flip=flip, input_space=input_space)
-    files = _mesh_files(Path(meshes))
-    cases = {case.name: case for case in find_cases(masks, labels=labels, split=split)}
-    if Path(meshes).is_file() and len(cases) == 1:  # one of each belong together, whatever their names
-        files = dict.fromkeys(cases, Path(meshes))
-    if not files.keys() & cases.keys():
-        raise InputError(f"{meshes}: no mesh is named as a mask is, such as {next(iter(cases))}. Rename the meshes.")
-    marks = {path: read_landmarks(file) for path, file in landmark_files(landmarks, list(cases.values())).items()}
+    cases = {case.name: case for case in find_cases(masks, labels=labels, split=split, out=out)}
+    files = _mesh_files(Path(meshes), list(cases), Path(out))
+    marked = landmark_files(landmarks, list(cases.values()))
+    marks = {path: read_landmarks(file) for path, file in marked.items()}
 
     def measure(name: str) -> "tuple[CaseResult, Evaluated | None]":
         if name not in files or name not in cases:
@@ -78,27 +75,34 @@ def evaluate(
             found = evaluate_mesh(read_mesh(files[name]), shape, marks.get(cases[name].path, {}), paper=paper)
         except InputError as error:
             return CaseResult(name, "failed", str(error)), None
-        warnings = [
-            *shape.warnings,
-            *["the mesh misses the mask; if it is in RAS, tag it so"] * (found.score.dice == 0),
-        ]
+
         values = {key: round(value, 5) for key, value in asdict(found.score).items()}
-        return CaseResult(name, "warning" if warnings else "ok", "; ".join(warnings), values), found
+        return CaseResult(name, "warning" if found.warnings else "ok", "; ".join(found.warnings), values), found
 
     names = sorted(files.keys() | cases.keys())
     settings = {"meshes": Path(meshes), "reading": reading, "paper": paper}
-    with one_run("evaluate", Path(out), settings, overwrite=overwrite) as staged, one_thread_each():
+    given = [masks] if isinstance(masks, str | Path) else masks
+    inputs = [meshes, landmarks, *given, *files.values(), *cases.values()]
+    with one_run("evaluate", Path(out), settings, inputs=inputs, overwrite=overwrite) as staged, one_thread_each():
         results, scored = zip(*progress(parallel_map(measure, names), "evaluate", len(names)), strict=True)
         rows = [{"case": r.case, "status": r.status, "message": r.message, **r.values} for r in results]
         write_table(staged / "summary.csv", rows)
+
         means = {key: round(value, 4) for key, value in cohort_measures([case for case in scored if case]).items()}
         write_table(staged / "cohort.csv", [{"measure": key, "value": value} for key, value in means.items()])
-    _logger.info(", ".join(f"{key} {value:g}" for key, value in means.items()))
+
+    _logger.info("%s", ", ".join(f"{key} {value:g}" for key, value in means.items()))
     return BatchResult(Path(out), results)
 
 
-def _mesh_files(place: Path) -> dict[str, Path]:
+def _mesh_files(meshes: Path, mask_names: list[str], out: Path) -> dict[str, Path]:
+    """By name. One mesh and one mask belong together, whatever their names."""
+    from hndf_med.evaluation.shape_sets import meshes_in
     from hndf_med.io.discovery import find_cases
 
-    inner = place / "meshes"
-    return {case.name: case.path for case in find_cases(inner if inner.is_dir() else place) if case.is_mesh}
+    files = {case.name: case.path for case in find_cases(meshes_in(meshes), out=out) if case.is_mesh}
+    if meshes.is_file() and len(mask_names) == 1:
+        return {mask_names[0]: meshes}
+    if files.keys().isdisjoint(mask_names):
+        raise InputError(f"{meshes}: no mesh is named as a mask is, such as {mask_names[0]}. Rename the meshes.")
+    return files
