@@ -85,6 +85,11 @@ def test_a_bad_case_fails_alone_leaves_no_file_and_is_tried_again(shout, error):
     assert shout() == ["b"]
 
 
+def test_messages_and_notes_name_options_as_flags():
+    result = CaseResult("a", "warning", "try `side='left'`", {"notes": "took `label=[1, 2]`", "dice": 1.0})
+    assert (result.message, result.values) == ("try --side left", {"notes": "took --label 1 2", "dice": 1.0})
+
+
 def test_a_case_that_now_fails_loses_its_outdated_files(shout):
     shout()
     (shout.inputs / "b.nii").write_text("")

@@ -20,7 +20,8 @@ from hndf_med.shapes import load
 def note(module, name, verb):
     function = getattr(module, name)
     def noting(case, *arguments, **options):
-        os.write(1, f"did {verb} {case.name} {os.environ['RANK']}\\n".encode())
+        if verb == "fit" or hasattr(case, "path"):  # a shape that is loaded already passes through load_shape again
+            os.write(1, f"did {verb} {case.name} {os.environ['RANK']}\\n".encode())
         return function(case, *arguments, **options)
     setattr(module, name, noting)
 

@@ -28,6 +28,8 @@ class CaseResult:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "message", as_flags(self.message))
+        values = {key: as_flags(value) if isinstance(value, str) else value for key, value in self.values.items()}
+        object.__setattr__(self, "values", values)
 
     def warned(self, warning: str) -> "CaseResult":
         """The same result, with one more warning."""
