@@ -13,6 +13,7 @@ vertices, which a permutation test's level does not depend on.
 import argparse
 import json
 import resource
+import shlex
 import subprocess
 import sys
 import time
@@ -79,19 +80,7 @@ def time_analyze(cohort: Cohort, work: Path, rng: np.random.Generator) -> dict[s
         rows.append({"case": name, "dx": rng.integers(2), "age": rng.integers(20, 90), "sex": rng.choice(["f", "m"])})
     write_table(work / "subjects.csv", rows)
 
-    options = [
-        "analyze",
-        "meshes",
-        "--out",
-        "study",
-        "--subjects",
-        "subjects.csv",
-        "--group",
-        "dx",
-        "--covariates",
-        "age",
-        "sex",
-    ]
+    options = shlex.split("analyze meshes --out study --subjects subjects.csv --group dx --covariates age sex")
     start = time.perf_counter()
     subprocess.run([sys.executable, "-m", "hndf_med", *options], cwd=work, check=True, stdout=sys.stderr)
     seconds = time.perf_counter() - start

@@ -203,6 +203,7 @@ def test_three_groups_get_an_omnibus_test_and_a_map_for_each_contrast(surfaces, 
         "stage: ill minus b/well": True,
     }
     assert "rare, a group too small" in read_table(tmp_path / "out" / "left_out.csv")[0]["reason"]
+    assert read_study(tmp_path / "out").notes == ("Too small to test, and left out: stage = rare.",)
 
 
 def test_left_is_mirrored_and_compared_with_right_within_patients(surfaces, tmp_path):

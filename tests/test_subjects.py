@@ -90,6 +90,7 @@ def test_the_case_column_is_found_unless_two_could_be_it(table):
 
 def test_a_column_of_patient_ids_with_repeats_is_used_unasked(table):
     assert groups(table(patient_id=list("aabcdefg")), "sex").shuffled == "whole patients"
+    assert groups(table(patient_id=[*"aabcdef", ""]), "sex").sample.patients.count == 6
     assert table(patient_id=list("abcdefgh")).patient_column is None
 
 
@@ -144,7 +145,7 @@ def test_minus_is_a_group_beside_plus(table):
 
 
 def test_spellings_of_one_category_are_joined(table):
-    assert groups(table(**with_first("dx", "ILL"))).sample.values["007"] == "ill"
+    assert groups(table(**with_first("dx", "ILL."))).sample.values["007"] == "ill"
     assert pairs(groups(table(dx=["1.0", "0"] + ["1", "0"] * 3))) == [("0", "1")]
 
 

@@ -33,8 +33,9 @@ def read_numbers(column: Sequence[str]) -> list[float]:
 
 
 def category_key(text: str) -> str:
-    """Letter case and spacing do not make a new category, nor does 1.0 for 1."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFKC", text).casefold().split()))
+    """Letter case, spacing and a full stop at the end do not make a new category, nor does 1.0 for 1."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", plain)
 
 
 def loose_name(name: str) -> str:

@@ -11,7 +11,7 @@ from hndf_med.geometry.spaces import Array
 
 # A visit or a side has at least half of its variance within patients, however many of them have one scan. An age or
 # a diagnosis has next to none there, and the few patients in whom it changes must not be all that is tested.
-_WITHIN_SHARE = 0.25
+_WITHIN_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)

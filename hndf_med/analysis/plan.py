@@ -25,6 +25,7 @@ class Plan:
     predicted: tuple[Sample, ...] = ()
     attrition: tuple[Attrition, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -37,7 +38,10 @@ class Plan:
 
         samples = [*(design.sample for design in designs), *to_predict]
         left_out = dict.fromkeys([*subjects.unmatched, *(case for sample in samples for case in sample.left_out)])
-        return cls(designs, to_predict, attrition_in(samples, subjects, ignored=selection.duplicates), tuple(left_out))
+        attrition = attrition_in(samples, subjects, ignored=selection.duplicates)
+        too_small = dict.fromkeys(group for sample in samples for group in sample.too_small)
+        notes = (f"Too small to test, and left out: {', '.join(too_small)}.",) if too_small else ()
+        return cls(designs, to_predict, attrition, tuple(left_out), notes)
 
     def answer(self, study: Study, *, permutations: int, seed: int) -> Study:
         """Each question starts from the same seed, so that asking another does not change its answer."""
@@ -58,4 +62,5 @@ class Plan:
             predictions=tuple(predictions),
             attrition=self.attrition,
             left_out=study.left_out + self.left_out,
+            notes=study.notes + self.notes,
         )

@@ -46,8 +46,8 @@ def read_subjects(
             "Spell the names as summary.csv does, leading zeros included, or name their column with `case_column=`."
         )
 
-    own_rows = [row for row, name in zip(table, names, strict=True) if name in cases]
-    patient_column = layout.patient_column or _find_patient_column(own_rows, columns, len(set(names) & set(cases)))
+    own_rows = {name: row for name, row in zip(names, table, strict=True) if name in cases}
+    patient_column = layout.patient_column or _find_patient_column(list(own_rows.values()), columns)
     used = list(dict.fromkeys(filter(None, [*columns, patient_column])))
     cells = {column: blank_missing([row[column] for row in table]) for column in used}
 
@@ -116,13 +116,13 @@ def _names(path: Path, table: Rows, column: str, cases: Collection[str]) -> list
     return [known.get(row[column]) or " ".join(row[column].split()) for row in table]
 
 
-def _find_patient_column(rows: Rows, tested: Sequence[str], case_count: int) -> str | None:
+def _find_patient_column(rows: Rows, tested: Sequence[str]) -> str | None:
     """The one column that by its name identifies patients, if some of them have several cases."""
     found = []
     for column in filter(_PATIENT_COLUMN.fullmatch, rows[0]):
-        patients = set(blank_missing([row[column] for row in rows]))
+        patients = list(filter(None, blank_missing([row[column] for row in rows])))
         is_tested = column.casefold() in map(str.casefold, tested)
-        if "" not in patients and _FEWEST_PATIENTS <= len(patients) < case_count and not is_tested:
+        if _FEWEST_PATIENTS <= len(set(patients)) < len(patients) and not is_tested:
             found.append(column)
     return found[0] if len(found) == 1 else None
 

@@ -69,6 +69,7 @@ class Sample:
         patients: Whose each case is.
         within: Whether one of the question's columns tells a patient's scans apart.
         left_out: The cases that lack a value, or whose group is not compared.
+        too_small: The groups that were too small to test, each as "column = group".
     """
 
     cases: tuple[str, ...]
@@ -77,6 +78,7 @@ class Sample:
     patients: Patients
     within: bool
     left_out: tuple[LeftOut, ...]
+    too_small: tuple[str, ...]
 
     @property
     def values(self) -> dict[str, str] | dict[str, float]:
@@ -105,12 +107,15 @@ def select_sample(subjects: Subjects, cases: Sequence[str], question: Question) 
         alone = np.array(cases)[patients.scan_counts[patients.of_scan] == 1].tolist()
         leave_out(dict.fromkeys(alone, f"is its patient's only scan, and {topic} is compared within patients"))
 
+    too_small = set()
     for column in question.columns:
-        leave_out(_in_small_groups(subjects, cases, variable(column), chosen=bool(question.contrasts.get(column))))
+        reasons = _in_small_groups(subjects, cases, variable(column), chosen=bool(question.contrasts.get(column)))
+        too_small |= {f"{column} = {group}" for group in subjects.categories(list(reasons), column).values()}
+        leave_out(reasons)
 
     asked = tuple(map(variable, question.columns))
     held = tuple(map(variable, covariates))
-    return Sample(tuple(cases), asked, held, subjects.patients(cases), within, tuple(left_out))
+    return Sample(tuple(cases), asked, held, subjects.patients(cases), within, tuple(left_out), tuple(sorted(too_small)))
 
 
 def _variable(subjects: Subjects, cases: Sequence[str], column: str, question: Question) -> Variable:

@@ -96,7 +96,7 @@ def _effect(effect: Effect, mean: Surface) -> Finding:
     volume_differs = effect.volume.p <= SIGNIFICANCE
     text = f"{_setting(effect.steps[-1])}, {surface}. {volume}{'' if volume_differs else ', which may be chance'}."
     detail = f"Surface: {_peak(effect)}smallest corrected {_p(effect.p_corrected.min())}. "
-    detail += f"Volume: {_measure_words(effect.volume)}. {sample_words(effect)}"
+    detail += f"Volume: {_measure_words(effect.volume)}. {_other_measures(effect)}{sample_words(effect)}"
     return Finding(text, detail, "ok" if places or volume_differs else "", effect.title)
 
 
@@ -126,6 +126,16 @@ def _measure_words(test: MeasureTest) -> str:
         name = "partial η²" if test.estimate is None else "effect size"
         words.append(f"{name} {format_figures(test.effect_size, 2)}")
     return ", ".join([*words, _p(test.p)])
+
+
+def _other_measures(effect: Effect) -> str:
+    """The measures beside the volume that differ significantly."""
+    listed = [
+        f"{measure_label(test.measure)} {format_figures(test.estimate, signed=True)}"
+        for test in effect.measures[1:]
+        if test.p <= SIGNIFICANCE and test.estimate
+    ]
+    return f"Also significant{per_unit(effect)}: {', '.join(listed)}. " if listed else ""
 
 
 def _omnibus(test: Omnibus) -> Finding:
