@@ -19,6 +19,7 @@ from hndf_med.io.meshes import read_mesh, read_point_data, write_mesh
 from hndf_med.io.tables import read_table
 from hndf_med.propagation.atlas import Ballot, Tally
 from hndf_med.propagation.belonging import Owner
+from hndf_med.propagation.label_maps import read_label_map
 from hndf_med.propagation.mirrored import Mending
 from hndf_med.propagation.resampling import nearest_values
 from hndf_med.propagation.sites import Sites
@@ -114,6 +115,12 @@ def test_masks_in_folders_are_matched_by_name_and_the_organ_hides_no_lesion(site
     built = atlas_of(sites, tmp_path, [(ONE, with_cyst), (THIRD, {"pancreas": THIRD.mask.voxels})])
     shares = {label.name: at(built.frequency(label), [0, 0, 0], [20, 0, 0]) for label in built.labels}
     assert shares == {"cyst": [0.5, 0], "pancreas": [0.5, 1]}
+
+
+def test_a_region_of_several_labels_does_not_merge_them(tmp_path):
+    write_volume(tmp_path / "a.nii", parts(ONE))
+    case = Case("a", tmp_path / "a.nii", label_names=[(2, "cancer"), (1, "pancreas"), (2, "pancreas")])
+    assert read_label_map(case).names == {2: "cancer"}
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ from hndf_med.errors import InputError
 from hndf_med.jobs.options import Labels, as_flags
 
 if TYPE_CHECKING:
+    from hndf_med.io.protection import Given
     from hndf_med.propagation.voters import Poll
 
 _logger = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ def atlas(
     out = Path(out)
     folder = RegisteredFolder(registered)
     label_maps = {case.name: case for case in find_cases(labels_from, out=out)} if labels_from else None
-    inputs = [folder.path, *(label_maps or {}).values()]
+    inputs: list[Given] = [folder.path, *(label_maps or {}).values()]
     check_folder("atlas", out, inputs=inputs, overwrite=overwrite)
 
     with occupying("atlas", out), one_thread_each():

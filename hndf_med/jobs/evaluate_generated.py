@@ -11,6 +11,7 @@ from hndf_med.jobs.options import Inputs, Labels
 
 if TYPE_CHECKING:
     from hndf_med.evaluation.comparison import Comparison, PictureScorer
+    from hndf_med.io.protection import Given
 
 _logger = logging.getLogger(__name__)
 
@@ -60,8 +61,10 @@ def evaluate_generated(
         _logger.warning("%s is in both --real and --train. If it is one patient, copies will be missed.", both[0])
 
     scorer = _picture_scorer(network) if fid else None
-    sources = filter(None, (*sets.generated.values(), sets.real, sets.training))
-    inputs = [network, *(given for source in sources for given in (source.path, *source.cases))]
+    inputs: list[Given] = [network]
+    for source in filter(None, (*sets.generated.values(), sets.real, sets.training)):
+        inputs += [source.path, *source.cases]
+
     settings = {
         "generated": paths,
         "real": real,

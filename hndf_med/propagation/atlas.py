@@ -112,8 +112,9 @@ class Tally:
             number = self._number_of_name.setdefault(name_key(name), unused if is_taken else value)
 
         if number not in self._counts:
-            sizes = (self.sites.count, len(self.sites.columns))
-            self._counts[number] = LabelCount(number, name, *(np.zeros(size, np.uint32) for size in sizes))
+            at_sites = np.zeros(self.sites.count, np.uint32)
+            in_columns = np.zeros(len(self.sites.columns), np.uint32)
+            self._counts[number] = LabelCount(number, name, at_sites, in_columns)
         count = self._counts[number]
         count.name = count.name or name
         return count

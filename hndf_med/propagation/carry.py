@@ -45,6 +45,7 @@ def carry_voxels(
     strides = np.maximum(spacing_mm // region.grid.spacing_mm, 1).astype(int)
 
     carry = partial(target.carry, target=source)
+    origins: Iterator[Points]
     if strides.prod() < _WORTH_INTERPOLATING:
         origins = (carry(apply_affine(region.affine, voxels)) for voxels in _in_parts(region.voxels))
     else:

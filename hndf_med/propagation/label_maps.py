@@ -1,6 +1,7 @@
 """All the labels of one case, from a label map, from layers that overlap, or from a folder with a mask for each."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from hndf_med.geometry.spaces import affine_from
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.cases import Case, organ_files
 from hndf_med.io.images import Image
+from hndf_med.io.labels import name_key
 from hndf_med.io.masks import open_image
 from hndf_med.io.patches import Patch, Window, renumbered
 from hndf_med.io.values import read_layer
@@ -33,13 +35,19 @@ def read_label_map(case: Case) -> LabelMap:
         return _from_folder(case)
 
     image = open_image(case.path)
-    names = {segment.value: segment.name for segment in image.segments} or dict(case.label_names)
     if image.layers == 1:
+        names = _own_names([(segment.value, segment.name) for segment in image.segments] or case.label_names)
         return LabelMap(_pasted([read_layer(image, 0).patches], image.grid), image.grid, names)
 
     segments = list(_layered_segments(image))
-    names = {number: name for number, name, _ in segments}
+    names = _own_names([(number, name) for number, name, _ in segments])
     return LabelMap(_pasted([patches for _, _, patches in segments], image.grid), image.grid, names)
+
+
+def _own_names(named: Sequence[tuple[int, str]]) -> dict[int, str]:
+    """A name that stands for several labels, as nnU-Net's regions do, is no label's own."""
+    uses = Counter(name_key(name) for _, name in named)
+    return {value: name for value, name in named if uses[name_key(name)] == 1}
 
 
 def _from_folder(case: Case) -> LabelMap:

@@ -81,7 +81,7 @@ def looks_like_labels(volume: Volume, mask: Volume) -> bool:
 
     inside = resampled(mask, near.grid)
     changes = (np.count_nonzero((values != np.roll(values, 1, axis)) & inside) for axis in range(3))
-    return 2 * max(changes) <= np.count_nonzero(inside)
+    return bool(2 * max(changes) <= np.count_nonzero(inside))
 
 
 def as_label_map(volume: Volume) -> Volume:

@@ -155,8 +155,16 @@ def _draw_legend(axes: Axes, named: Mapping[str, Artist], letters: int) -> None:
     """Under the axis's label, where it hides no point."""
     labels = [wrapped(name, letters, lines=1) for name in named]
     columns = max(1, (letters + 10) // (max(map(len, labels)) + 6))
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.2}
-    axes.legend(named.values(), labels, ncols=columns, handletextpad=0.3, columnspacing=1, **place)
+    axes.legend(
+        named.values(),
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=4.2,
+        ncols=columns,
+        handletextpad=0.3,
+        columnspacing=1,
+    )
 
 
 def _draw_diagonal(axes: Axes) -> None:

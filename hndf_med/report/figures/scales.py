@@ -55,7 +55,7 @@ class ColourScale:
         bar = Colorbar(axes, colours, orientation="horizontal", extend=ends[beyond])  # type: ignore[arg-type]
         bar.set_label(wrapped(self.label, 70, lines=2))
         if self.p_value:
-            bar.set_ticks(-np.log10(_P_TICKS), labels=[f"{p:g}" for p in _P_TICKS])
+            bar.set_ticks([-np.log10(p) for p in _P_TICKS], labels=[f"{p:g}" for p in _P_TICKS])
         else:
             bar.set_ticks(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], symmetric=self.signed))
 
