@@ -96,6 +96,16 @@ def test_other_inputs_are_safe_from_every_kind_of_run(tmp_path):
     assert table.read_text() == "mine"
 
 
+def test_a_manifest_is_an_input_too(tmp_path):
+    listing = json.dumps({"training": [{"label": "a.nii"}]})
+    (write(tmp_path, a="a") / "run.json").write_text(listing)
+    with pytest.raises(InputError, match="is an input"):
+        shout(tmp_path / "run.json", tmp_path, overwrite=True)
+    assert (tmp_path / "run.json").read_text() == listing
+    shout(tmp_path / "run.json", tmp_path / "out")
+    assert case_records(tmp_path / "out")["a"].case.path == tmp_path / "a.nii"
+
+
 def test_a_result_that_is_now_an_input_is_not_dropped(tmp_path):
     shout(write(tmp_path / "in", a="a", b="b"), out := tmp_path / "out")
     with pytest.raises(InputError, match="is an input"):

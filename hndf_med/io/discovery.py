@@ -19,6 +19,13 @@ from hndf_med.io.text import tidy
 from hndf_med.io.unread import bare_name, is_readable, looks_like_case, unread_cases
 
 
+@dataclass(frozen=True)
+class ListedCase(Case):
+    """A case from a manifest, which is then one of the job's inputs too."""
+
+    manifest: Path | None = None
+
+
 def find_cases(
     inputs: Iterable[str | Path] | str | Path,
     *,
@@ -87,9 +94,10 @@ class _Search:
 
     def _in_manifest(self, path: Path, root: Path | None) -> list[Case]:
         manifest = read_manifest(path, split=self.split, root=root)
+        entries = ((main_file(file), name) for file, name in manifest.entries)
         return [
-            Case(name or self._name(main_file(file)), main_file(file), manifest.organ_labels, manifest.label_names)
-            for file, name in manifest.entries
+            ListedCase(name or self._name(file), file, manifest.organ_labels, manifest.label_names, manifest=path)
+            for file, name in entries
         ]
 
     def _in_folder(self, folder: Path) -> list[Case]:

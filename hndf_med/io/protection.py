@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from hndf_med.errors import InputError
 from hndf_med.io.cases import Case
+from hndf_med.io.discovery import ListedCase
 from hndf_med.io.files import file_id
 from hndf_med.io.records import RUN_RECORD, case_records, read_run, written_files
 
@@ -28,10 +29,13 @@ class ProtectedFiles:
 
     def __init__(self, inputs: Iterable[Given], out: Path) -> None:
         results = set(map(file_id, [out / RUN_RECORD, *written_files(out)]))
-        named, in_folders = [], []
+        named: list[Path] = []
+        in_folders: list[Path] = []
         for given in filter(None, inputs):
             if isinstance(given, Case):
                 named += given.files
+                if isinstance(given, ListedCase) and given.manifest:
+                    named.append(given.manifest)
             elif (path := Path(given).expanduser()).is_dir():
                 in_folders += _folder_files(path)
             else:
@@ -39,7 +43,8 @@ class ProtectedFiles:
 
         # What this folder's runs wrote stays theirs to replace, unless this very run names it as an input.
         lasting = [file for file in (*named, *in_folders, *_earlier_inputs(out)) if file_id(file) not in results]
-        sources = [file for record in case_records(out).values() if record.source for file in record.case.files]
+        earlier_cases = (record for record in case_records(out).values() if record.source and file_id(record.source))
+        sources = [file for record in earlier_cases for file in record.case.files]
 
         self._ids = set(map(file_id, (*named, *lasting, *sources))) - {None}
         self.within_out = _relative_names(lasting, out)

@@ -211,6 +211,7 @@ def _update_all(batch: Batch[Item], run: _Run, cases: Sequence[Item]) -> list[Ca
 def _update(batch: Batch[Item], run: _Run, case: Item) -> CaseResult:
     path = record_path(batch.out, case.name)
     origin = as_json({"case": case, "settings": batch.settings, "version": __version__})
+    origin["case"].pop("manifest", None)  # which list named a case makes no difference to its result
     try:
         if len(os.fsencode(case.name)) > LONGEST_NAME:
             raise InputError(f"{case.path}: the name is too long. Shorten it to {LONGEST_NAME} plain characters.")

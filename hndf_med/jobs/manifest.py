@@ -34,16 +34,13 @@ def manifest(
     from hndf_med.io.discovery import find_cases
     from hndf_med.io.files import place_of
     from hndf_med.io.labels import as_labels
-    from hndf_med.io.manifests import dataset_file
     from hndf_med.io.text import read_json, write_text
     from hndf_med.jobs.runs import check_file
 
-    data = Path(data).expanduser()
     out = Path(out)
     labels = as_labels(label)
     cases = find_cases(data, labels=labels, split="all")
-    given_list = dataset_file(data) if data.is_dir() else data
-    check_file(out, inputs=[*cases, given_list, about])
+    check_file(out, inputs=[*cases, about])
 
     lists: dict[str, list[dict[str, str]]] = {"training": [], "test": []}
     for case in cases:

@@ -9,7 +9,7 @@ from pathlib import Path
 from hndf_med.errors import InputError
 from hndf_med.io.cases import Case
 from hndf_med.io.discovery import numbered
-from hndf_med.io.files import place_of
+from hndf_med.io.files import file_id, place_of
 from hndf_med.io.locks import Claim
 from hndf_med.io.records import Record
 
@@ -65,7 +65,7 @@ def _moved_names(cases: Sequence[Case], records: Mapping[str, Record]) -> dict[P
     """A file has moved if one with its file name and content is gone from where it was."""
     gone: dict[str, dict[str | None, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, record in records.items():
-        if record.source and not record.source.exists():
+        if record.source and not file_id(record.source):
             gone[record.source.name][record.content].append(name)
 
     names = {}
@@ -84,4 +84,4 @@ def _supersedes(case: Case, namesake: Record | None) -> bool:
     place = place_of(case.path)
     if place == namesake.source.parent or place.parent == namesake.source:
         return True
-    return namesake.failed and (not namesake.source.exists() or namesake.source.parent == place.parent)
+    return namesake.failed and (not file_id(namesake.source) or namesake.source.parent == place.parent)
