@@ -9,6 +9,8 @@ import pytest
 from cohorts import ball, bumped, mirrored, organ, posed, write_folder, write_plain_folder
 
 import hndf_med
+from hndf_med.analysis.cohort import Cohort
+from hndf_med.analysis.selection import select_cases
 from hndf_med.analysis.store import read_study
 from hndf_med.errors import InputError
 from hndf_med.geometry.surface import Surface
@@ -170,6 +172,14 @@ def test_copies_count_once_wherever_they_lie(work, surfaces, tmp_path, caplog, w
     assert "12 case(s) have the same content" in caplog.text
     assert read_table(tmp_path / "doubled" / "effects.csv") == read_table(tmp_path / "single" / "effects.csv")
     assert [case.name for case in read_study(tmp_path / "doubled").cases if case.in_model] == list(few)
+
+
+def test_the_copy_that_the_table_names_counts_although_registration_warned_of_it(surfaces):
+    vertices = np.stack([surfaces[name].vertices for name in ("000", "000", "001", "002")])
+    names = ("Copy of P1", "P1", "P2", "P3")
+    cohort = Cohort(names, vertices, ball().faces, {"P1": "repeats another"}, copies={"P1": "Copy of P1"})
+    assert select_cases(cohort, included=(), listed=names[1:]).used == names[1:]
+    assert select_cases(cohort, included=["P1"], listed=()).used == ("Copy of P1", "P2", "P3")
 
 
 def test_a_second_scan_that_hardly_changed_is_no_copy(surfaces, tmp_path):

@@ -31,10 +31,20 @@ def select_cases(cohort: Cohort, *, included: Collection[str], listed: Collectio
             f"no case named '{unknown[0]}' has a mesh. Choose `include=` among those with a warning: "
             f"{some(cohort.warnings, 8) or 'there are none'}."
         )
+
     warned = {case: text for case, text in cohort.warnings.items() if case not in included}
-    originals = [case for case in cohort.names if case not in cohort.copies]
+
+    # Registration warns of whichever copy came second, which may be the one that the table names.
+    copies = dict(cohort.copies)
+    for copy, first in cohort.copies.items():
+        if copy in listed and first not in listed and first not in copies and first not in warned:
+            del copies[copy]
+            copies[first] = copy
+            warned.pop(copy, None)
+
+    originals = [case for case in cohort.names if case not in copies]
     originals.sort(key=lambda case: (case in warned, case not in listed))
-    duplicates = {**cohort.copies, **find_duplicates(cohort, originals)}
+    duplicates = copies | find_duplicates(cohort, originals)
     warned = {case: text for case, text in warned.items() if case not in duplicates}
 
     used = tuple(case for case in cohort.names if case not in warned and case not in duplicates)

@@ -115,7 +115,9 @@ def select_sample(subjects: Subjects, cases: Sequence[str], question: Question) 
 
     asked = tuple(map(variable, question.columns))
     held = tuple(map(variable, covariates))
-    return Sample(tuple(cases), asked, held, subjects.patients(cases), within, tuple(left_out), tuple(sorted(too_small)))
+    return Sample(
+        tuple(cases), asked, held, subjects.patients(cases), within, tuple(left_out), tuple(sorted(too_small))
+    )
 
 
 def _variable(subjects: Subjects, cases: Sequence[str], column: str, question: Question) -> Variable:
