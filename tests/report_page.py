@@ -3,6 +3,7 @@
 import io
 import json
 import subprocess
+import unicodedata
 from base64 import b64decode
 
 import numpy as np
@@ -23,12 +24,13 @@ HELPERS = """(() => {
   Object.defineProperty(HTMLCanvasElement.prototype, "width", { ...width, set });
 
   window.shown = (css) => [...document.querySelectorAll(css)].filter((each) => each.checkVisibility());
-  window.atRest = async () => {
+  window.settled = async (busy) => {
     const frame = () => new Promise(requestAnimationFrame);
     await frame();
-    await frame();
-    while (!document.querySelector("footer") || shown("[aria-busy=true]").length) await frame();
+    while (!document.querySelector("footer") || shown(busy).length) await frame();
   };
+  window.unpacked = () => settled(".detail[aria-busy=true]");
+  window.atRest = () => settled("[aria-busy=true]");
 })()"""
 
 
@@ -37,14 +39,11 @@ class ReportPage:
         self.browser = browser
         browser.goto(path, width, height)
         browser.evaluate(HELPERS)
-        self.rest()
-
-    def rest(self):
-        self.browser.evaluate("atRest()")
+        browser.evaluate("unpacked()")
 
     def each(self, css, expression):
         """`expression` of `it`, for each element that is shown."""
-        return self.browser.evaluate(f"atRest().then(() => shown({json.dumps(css)}).map((it) => {expression}))")
+        return self.browser.evaluate(f"unpacked().then(() => shown({json.dumps(css)}).map((it) => {expression}))")
 
     def texts(self, css):
         return self.each(css, "it.textContent")
@@ -110,6 +109,7 @@ class ReportPage:
 
     def written(self, css=".viewer", index=0):
         """The texts over a panel."""
+        self.browser.evaluate("atRest()")
         return [text for text, *_ in self.each(css, "it.lastChild.written")[index]]
 
     def saved(self, index=0):
@@ -122,7 +122,8 @@ class ReportPage:
         pdf = folder / "printed.pdf"
         pdf.write_bytes(self.browser.pdf())
         subprocess.run(["pdftoppm", "-r", "60", pdf, folder / "page"], check=True)
-        texts = subprocess.check_output(["pdftotext", "-layout", pdf, "-"], text=True).split("\f")
+        text = subprocess.check_output(["pdftotext", "-layout", pdf, "-"], encoding="utf-8")
+        texts = unicodedata.normalize("NFKC", text).split("\f")  # which takes ligatures apart
         pictures = [np.array(Image.open(path), int) for path in sorted(folder.glob("page*.ppm"))]
         return list(zip(texts, pictures, strict=False))
 

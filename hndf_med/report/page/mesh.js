@@ -6,6 +6,7 @@ class Mesh {
     this.vertices = vertices;
     this.faces = faces;
     this.count = vertices.length / 3;
+    this.winding = this.#signOfVolume(); // 1 if the triangles run anticlockwise when seen from outside, or else -1
   }
 
   point(vertex) {
@@ -48,23 +49,31 @@ class Mesh {
     return segments;
   }
 
+  /** Twice a triangle's area, along the normal that its winding gives. */
+  #areaVector(face) {
+    const [a, b, c] = pointOf(this.faces, face).map((vertex) => this.point(vertex));
+    return cross(difference(b, a), difference(c, a));
+  }
+
+  #signOfVolume() {
+    let volume = 0;
+    for (let face = 0; face < this.faces.length / 3; face++) {
+      volume += dot(this.#areaVector(face), this.point(this.faces[3 * face]));
+    }
+    return volume < 0 ? -1 : 1;
+  }
+
   #outwardNormals() {
     const normals = new Float32Array(this.vertices.length);
-    let signedVolume = 0;
-
     for (let face = 0; face < this.faces.length / 3; face++) {
-      const corners = pointOf(this.faces, face);
-      const [a, b, c] = corners.map((vertex) => this.point(vertex));
-      const areaVector = cross(difference(b, a), difference(c, a));
-      signedVolume += dot(areaVector, a);
-      for (const vertex of corners) {
+      const areaVector = this.#areaVector(face);
+      for (const vertex of pointOf(this.faces, face)) {
         for (let axis = 0; axis < 3; axis++) normals[3 * vertex + axis] += areaVector[axis];
       }
     }
 
-    const outward = signedVolume < 0 ? -1 : 1;
     for (let vertex = 0; vertex < this.count; vertex++) {
-      normals.set(scaled(unit(pointOf(normals, vertex)), outward), 3 * vertex);
+      normals.set(scaled(unit(pointOf(normals, vertex)), this.winding), 3 * vertex);
     }
     return normals;
   }

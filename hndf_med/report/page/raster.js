@@ -7,6 +7,7 @@ const AMBIENT = 0.34;
 const DIFFUSE = 0.62;
 const HIGHLIGHT = 26; // of 255
 const SHININESS = 32;
+const FAINTEST_GLINT = (0.5 / HIGHLIGHT) ** (1 / SHININESS); // less rounds to nothing, and powers are slow
 
 const EDGE_TOLERANCE = 1e-6; // so that rounding leaves no crack between two triangles
 
@@ -50,7 +51,7 @@ class Fragment {
 /** Call `visit(pixel, fragment)` wherever `mesh` is nearer than `depths`, which is brought up to date. */
 function rasterise(mesh, projection, depths, visit) {
   const { width, height } = projection;
-  const { faces } = mesh;
+  const { faces, winding } = mesh;
   const onScreen = new Float32Array(mesh.vertices.length);
   for (let vertex = 0; vertex < mesh.count; vertex++) onScreen.set(projection.toScreen(mesh.point(vertex)), 3 * vertex);
 
@@ -63,7 +64,7 @@ function rasterise(mesh, projection, depths, visit) {
     const [bx, by, bz] = pointOf(onScreen, fragment.b);
     const [cx, cy, cz] = pointOf(onScreen, fragment.c);
     const area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay);
-    if (area === 0) continue;
+    if (area * winding >= 0) continue; // it faces away, so the mesh hides it
 
     const left = Math.max(Math.round(Math.min(ax, bx, cx)), 0);
     const right = Math.min(Math.round(Math.max(ax, bx, cx)), width);
@@ -107,7 +108,8 @@ function renderLayers(layers, projection, density) {
       const normal = [fragment.interpolate(rightward), fragment.interpolate(upward), fragment.interpolate(facing)];
       const length = Math.sqrt(dot(normal, normal)) || 1;
       const brightness = AMBIENT + (DIFFUSE * Math.max(dot(normal, LIGHT), 0)) / length;
-      const highlight = HIGHLIGHT * (Math.max(dot(normal, HALFWAY), 0) / length) ** SHININESS;
+      const glint = dot(normal, HALFWAY) / length;
+      const highlight = glint > FAINTEST_GLINT ? HIGHLIGHT * glint ** SHININESS : 0;
 
       paint.colour(fragment, rgb, density);
       for (let channel = 0; channel < 3; channel++) data[4 * pixel + channel] = rgb[channel] * brightness + highlight;
