@@ -114,6 +114,7 @@ class ReportPage:
 
     def saved(self, index=0):
         """The PNG that a 3D view saves, and the texts on it."""
+        self.browser.evaluate("atRest()")
         png = self.browser.downloaded(lambda: self.push("Save PNG", index))
         return Image.open(io.BytesIO(png)), [text for text, *_ in self.browser.evaluate("lastWritten")]
 

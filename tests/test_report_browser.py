@@ -437,6 +437,17 @@ def test_a_study_shows_a_planted_bump_and_its_sliders_move_the_shape(show, study
     assert np.array_equal(page.picture(modes), mean)
 
 
+def test_a_study_opens_with_its_conclusion_and_marks_no_false_zero(show, study):
+    page = show(study)
+    assert page.each("section", "it.dataset.kind")[0] == "conclusion"
+    assert "outward" in page.texts(".findings li")[0]
+    assert page.box(".findings li")[1] < 200
+
+    text = page.browser.evaluate("document.body.innerText")
+    assert "deserves a look" in text
+    assert not re.search(rf"[-{MINUS}]0\.0+\b|\b0\.0 %", text)
+
+
 def test_a_dot_opens_its_case_even_if_that_was_filtered_out(show, study):
     page = show(study)
     page.filter_by("zzz")

@@ -19,6 +19,7 @@ async function casesSection({ table: content, cases, topology, reference, refere
   cases.forEach(({ name }, index) => caseOpeners.set(name, () => {
     table.select(index);
     element.closest("section").scrollIntoView();
+    detail.element.scrollIntoView({ block: "nearest" }); // under a wide table, it may still be out of sight
   }));
 
   addEventListener("keydown", (event) => {

@@ -10,10 +10,10 @@ function fixed(number, digits) {
   return withMinusSign(rounded.toFixed(digits));
 }
 
-/** The smallest of 1, 2 and 5 times a power of ten that is at least `number`, but for rounding error. */
-function roundUp(number) {
+/** The smallest of `factors` times a power of ten that is at least `number`, but for rounding error. */
+function roundUp(number, factors = [1, 2, 5, 10]) {
   const power = 10 ** Math.floor(Math.log10(number > 0 ? number : 1));
-  return power * [1, 2, 5, 10].find((factor) => factor * power >= number * 0.999);
+  return power * factors.find((factor) => factor * power >= number * 0.999);
 }
 
 /** The index, from 0 up to `count`, at which `score` is highest. */

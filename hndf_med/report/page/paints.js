@@ -12,6 +12,7 @@ const UNSEEN_RGB = [110, 140, 175];
 const DROPPED_RGB = [40, 200, 130]; // in neither ramp
 const OUTLINE_RGB = [15, 15, 15];
 const OUTLINE_WIDTH_PX = 1.6;
+const SCALE_ENDS = [1, 1.5, 2, 3, 4, 5, 6, 8, 10]; // times a power of ten
 const P_TICKS = [1, 0.05, 0.01, 0.001];
 const SQUARES_ALONG_ORGAN = 12;
 
@@ -33,7 +34,7 @@ function plainPaint(colour = ORGAN_RGB) {
 /** `values` on a report.sections.Scale. */
 function valuePaint(values, scale) {
   const ramp = scale.signed ? RAMPS.signed : RAMPS.rising;
-  const high = scale.p_value ? scale.limit : roundUp(scale.limit);
+  const high = scale.p_value ? scale.limit : roundUp(scale.limit, SCALE_ENDS);
   const low = scale.signed ? -high : 0;
   const shareOf = (value) => (value - low) / (high - low);
   const textOf = (value) => brief(scale.p_value ? 10 ** -value : value);

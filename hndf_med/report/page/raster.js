@@ -3,8 +3,8 @@
 // Blinn-Phong shading, lit from over the viewer's left shoulder. Creases show best in the highlight.
 const LIGHT = unit([-0.3, 0.35, 1]);
 const HALFWAY = unit(along(LIGHT, [0, 0, 1], 1));
-const AMBIENT = 0.34;
-const DIFFUSE = 0.62;
+const AMBIENT = 0.5; // a deeper shadow would change the colour that is read
+const DIFFUSE = 0.46;
 const HIGHLIGHT = 26; // of 255
 const SHININESS = 32;
 const FAINTEST_GLINT = (0.5 / HIGHLIGHT) ** (1 / SHININESS); // less rounds to nothing, and powers are slow

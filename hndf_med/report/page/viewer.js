@@ -23,7 +23,7 @@ class Viewer {
   /** `onPick` is given the point that was clicked. */
   constructor(onPick = () => {}) {
     this.#onPick = onPick;
-    drawOnPaper(() => this.#draw(FIGURE_DENSITY));
+    drawOnPaper(() => (onPaper() ? this.#draw(FIGURE_DENSITY) : this.#redraw()));
 
     const sides = Object.entries(SIDES).map(([name, axes]) => button(name, () => this.#showSide(axes)));
     const controls = box("controls",
