@@ -1,6 +1,8 @@
 from .analysis.store import read_study as read_study
+from .api.groups import Registrations as Registrations
+from .api.groups import Samples as Samples
+from .api.loading import load_model as load_model
 from .api.model import Model as Model
-from .api.model import load_model as load_model
 from .api.results import Registration as Registration
 from .api.results import Sample as Sample
 from .errors import InputError as InputError

@@ -68,7 +68,7 @@ def announce(result: Any) -> int:
 
     for case in result.cases:
         if case.status != "ok":
-            print(f"{case.status}: {case.case}: {case.message}", file=sys.stderr)
+            print(f"{case.status}: {case.title}: {case.message}", file=sys.stderr)
     counts = Counter(case.status for case in result.cases)
     tally = f"{counts['ok']} ok, {counts['warning']} warning, {counts['failed']} failed"
     _print_result(f"{tally}: {result.folder / 'summary.csv'}")

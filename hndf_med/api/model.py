@@ -1,52 +1,36 @@
 """A trained model, which registers patients and samples synthetic organs without writing a file."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hndf_med.api.groups import Registrations, Samples
+from hndf_med.api.patients import Landmarks, label_values, landmarks_by_organ, load_organs
+from hndf_med.api.precision import fitting_mode
 from hndf_med.api.results import Registration, Sample
 from hndf_med.errors import InputError, refuse
-from hndf_med.geometry.spaces import Points
-from hndf_med.geometry.surface import Surface
-from hndf_med.io.labels import Label, as_labels
-from hndf_med.io.markups import read_landmarks
-from hndf_med.model.network import OrganNetwork
+from hndf_med.geometry.surface import Surface, joined
+from hndf_med.model.anatomy import Anatomy
+from hndf_med.model.layout import Layout
+from hndf_med.model.network import OrganNetwork, layout_from_state, layout_state
 from hndf_med.model.organ import OrganModel
-from hndf_med.model.weights import MODEL_FORMAT, format_entry, load_organ_model, weight_files
-from hndf_med.registration.register import register_shape
+from hndf_med.model.packing import add_buffer, under_prefix
+from hndf_med.model.weights import MODEL_FORMAT, format_entry
+from hndf_med.registration.organs import register_organs
+from hndf_med.registration.register import Fit
 from hndf_med.settings import FitSettings, Flip, Side, Space
-from hndf_med.shapes.load import Source, load_shape
+from hndf_med.shapes.load import Source
+from hndf_med.shapes.organ_labels import OrganLabels, label_words, organ_readings
 from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.samples import SdfSamples
-from hndf_med.threads import one_thread_each
 
 if TYPE_CHECKING:
-    from hndf_med.generation.latent import Latent
-    from hndf_med.generation.sampling import Sampler
+    from hndf_med.generation.sampling import Drawn, Sampler
 
 STRENGTH = 0.4  # how far a variation strays from its patient, by default
-
-
-def load_model(model: str | Path, device: str = "cpu") -> "Model":
-    """Open a model.
-
-    Args:
-        model: pancreas, liver, a trained model's folder, or a file of weights.
-        device: Where torch works, such as cuda. The fused kernels are for the CPU, which may well be quicker.
-    """
-    with torch.inference_mode(False):  # tensors made in that mode could take no part in a fit
-        organ = load_organ_model(model, device)
-        return Model([OrganNetwork(organ)], files=weight_files(model))
-
-
-def open_model(model: "str | Path | Model", device: str = "cpu") -> "Model":
-    """`load_model`, unless the model is open already."""
-    return model if isinstance(model, Model) else load_model(model, device)
 
 
 class Model(nn.Module):
@@ -59,95 +43,141 @@ class Model(nn.Module):
         ('ok', (5000, 3))
 
     Args:
-        organs: Each organ's network. The present format holds one.
-        files: The weights that it came from, and its generator's, which are read when the first organ is sampled.
+        organs: Each organ's network.
+        layout: How several organs lie among each other; blank if not given, for weights to be loaded into.
+        files: What it was read from: its weights, and its generator's, which are read when it first samples.
     """
 
-    def __init__(self, organs: Sequence[OrganNetwork], *, files: tuple[Path, ...] = ()) -> None:
+    def __init__(
+        self, organs: Sequence[OrganNetwork], layout: Layout | None = None, *, files: tuple[Path, ...] = ()
+    ) -> None:
         super().__init__()
-        refuse((len(organs) != 1, f"a model has one organ, not {len(organs)}."))
         self.format = nn.Buffer(format_entry("model", MODEL_FORMAT))
         self.organs = nn.ModuleList(organs)
+        for name, value in layout_state(layout or Layout.blank(len(organs)) if len(organs) > 1 else None).items():
+            add_buffer(self, f"layout.{name}", value)
+
         self.files = files
-        self._as_trained: OrganModel | None = None  # before `with_vertices`, since a generator knows only that mesh
+        self._as_trained: Anatomy | None = None  # before `with_vertices`, since a generator knows only those meshes
         self._sampler: Sampler | None = None
+
+    @staticmethod
+    def of(anatomy: Anatomy, files: tuple[Path, ...] = ()) -> "Model":
+        return Model([OrganNetwork(part) for part in anatomy.parts], anatomy.layout, files=files)
+
+    @property
+    def anatomy(self) -> Anatomy:
+        """The organs' templates, flows and priors, in the form that fitting works on."""
+        parts = [cast(OrganNetwork, network).organ for network in self.organs]
+        return Anatomy(parts, layout_from_state(under_prefix("layout", dict(self.named_buffers()))))
 
     @property
     def organ_model(self) -> OrganModel:
-        """The organ's template, flow and prior, in model space."""
-        return cast(OrganNetwork, self.organs[0]).organ
+        """The same for a model of one organ."""
+        return self.anatomy.only
+
+    @property
+    def organ_names(self) -> tuple[str, ...]:
+        """The names that pick the organs from inputs that name their segments."""
+        return tuple(self.anatomy.organs)
 
     @property
     def organ(self) -> str:
-        """The name that picks the organ from inputs that name their segments."""
+        """The name of a model's one organ."""
         return self.organ_model.organ
 
     @property
+    def templates(self) -> dict[str, Surface]:
+        """Each organ's mesh, whose triangles all its results share, in LPS millimetres."""
+        return {name: organ.template_mm for name, organ in self.anatomy.organs.items()}
+
+    @property
     def template(self) -> Surface:
-        """The mesh whose triangles all results share, in LPS millimetres."""
-        return self.organ_model.template_mm
+        """All the organs' templates as one mesh."""
+        return joined(list(self.templates.values()))
 
     @property
     def hash(self) -> str:
         """Equal for models whose meshes correspond and are fitted alike."""
-        return self.organ_model.hash
+        return self.anatomy.hash
 
     def with_vertices(self, count: int | None) -> "Model":
-        """The same model with another mesh of the same template."""
-        remeshed = self.organ_model.with_vertices(count)
-        if remeshed is self.organ_model:
+        """The same model with another mesh of each template."""
+        anatomy = self.anatomy
+        with fitting_mode():
+            remeshed = anatomy.with_vertices(count)
+        if remeshed is anatomy:
             return self
-        model = Model([OrganNetwork(remeshed)], files=self.files)
-        model._as_trained = self._as_trained or self.organ_model
+        model = Model.of(remeshed, self.files)
+        model._as_trained = self._as_trained or anatomy
         model._sampler = self._sampler
         return model
 
     def forward(self, points: Tensor) -> Tensor:
-        """The template's signed distances (batch, organs, n) at points (batch, 3, n) of model space."""
+        """The templates' signed distances (batch, organs, n) at points (batch, 3, n) of each one's model space."""
         rows = points.mT.flatten(0, 1)
         distances = torch.stack([organ(rows) for organ in self.organs], dim=1)
         return distances.unflatten(0, (len(points), -1)).mT
 
     def register(
         self,
-        source: Source,
+        source: Source | Mapping[str, Source],
         *,
-        label: Sequence[Label] | Label = (),
+        label: OrganLabels = (),
         side: Side | None = None,
         flip: Flip | None = None,
         input_space: Space | None = None,
         situs_inversus: bool = False,
-        landmarks: Mapping[str, Points] | str | Path | None = None,
+        landmarks: Landmarks = None,
         fit: FitSettings = FitSettings(),
-        samples: SdfSamples | None = None,
-    ) -> Registration:
+        samples: Mapping[str, SdfSamples] | None = None,
+    ) -> Registration | Registrations:
         """Fit the template to one patient.
 
         Args:
-            source: A mask or a closed mesh: a path, a MetaTensor, a nibabel or SimpleITK image, or a PyVista mesh.
-            label: The organ's label numbers, segment names or channels, which are joined; or "all".
+            source: A mask or a closed mesh: a path, a MetaTensor, a nibabel or SimpleITK image, or a PyVista mesh. Or
+                one of those for each organ, by name.
+            label: The organ's label numbers, segment names or channels, which are joined; or "all". For several
+                organs, those by name, as in {"spleen": 1, "pancreas": [4, 5]}.
             side: Which of a pair of organs that share a label.
             flip: Mend a header that mirrors the patient along this axis.
             input_space: The coordinates of a mesh that does not state its own. LPS if not given.
             situs_inversus: Accept anatomy that truly is mirrored.
             landmarks: A file of landmarks, or LPS points by the names that the model knows, to guide the fit.
-            fit: How the shape is fitted.
-            samples: The shape's SDF samples, for hybrid supervision. They are drawn afresh if not given.
+            fit: How each shape is fitted.
+            samples: Each organ's SDF samples, for hybrid supervision. They are drawn afresh if not given.
+
+        Returns:
+            A `Registration`. A model of several organs gives `Registrations`, with one for each organ that has a mesh.
 
         Raises:
             InputError: The input is unusable, or no valid mesh can be made of it.
         """
         refuse((landmarks and flip, "landmarks may lie in the mirrored or the mended space. Drop `flip=` or them."))
-        if not self.organ_model.template.faces.any():
-            raise InputError("this network holds no weights yet. Load its state, or use hndf_med.load_model.")
-        reading = Reading(labels=as_labels(label), organ=self.organ, side=side, flip=flip, input_space=input_space)
-        points = _landmark_points(landmarks)
-        with _fitting_mode():
-            shape = load_shape(source, reading)
-            found = register_shape(
-                shape, self.organ_model, landmarks=points, situs_inversus=situs_inversus, settings=fit, samples=samples
+        reading = Reading(labels=label_words(label), side=side, flip=flip, input_space=input_space)
+        with fitting_mode():
+            anatomy = self.anatomy
+            if not anatomy.parts[0].template.faces.any():
+                raise InputError("this network holds no weights yet. Load its state, or use hndf_med.load_model.")
+
+            readings = organ_readings(list(anatomy.organs), reading)
+            shapes, failures = load_organs(source, readings)
+            fits = register_organs(
+                shapes,
+                anatomy,
+                landmarks=landmarks_by_organ(landmarks, anatomy),
+                samples=samples or {},
+                situs_inversus=situs_inversus,
+                settings=fit,
             )
-        return Registration(shape, found)
+
+        results = {organ: Registration(shapes[organ], found) for organ, found in fits.items() if isinstance(found, Fit)}
+        failures |= {organ: found for organ, found in fits.items() if isinstance(found, InputError)}
+        if not results:
+            raise next(iter(failures.values()))
+        if len(anatomy.parts) == 1:
+            return results[self.organ]
+        return Registrations(results, failures, label_values(self.organ_names, readings))
 
     def sample(
         self,
@@ -155,14 +185,14 @@ class Model(nn.Module):
         *,
         number: int = 0,
         volume_ml: float | None = None,
-        like: Registration | None = None,
+        like: Registration | Registrations | None = None,
         strength: float = STRENGTH,
-    ) -> Sample:
-        """Make one synthetic organ: the one that `generate` writes as sample `number` for this seed.
+    ) -> Sample | Samples:
+        """Make the synthetic organ, or organs, that `generate` writes as sample `number` for this seed.
 
         Args:
             seed: Another seed gives other organs.
-            number: Which of the seed's organs.
+            number: Which of the seed's samples.
             volume_ml: Give the organ this volume, and a shape that is typical of it.
             like: A registered patient, to make a variation of.
             strength: How far the variation strays, from 0 (the patient) to 1 (anyone).
@@ -171,19 +201,18 @@ class Model(nn.Module):
             (seed < 0 or number < 0, "`seed=` and the sample's number cannot be negative."),
             (not 0 <= strength <= 1, "`strength=` is from 0 to 1."),
         )
-        with _fitting_mode():
-            start = self._latent(like) if like else None
-            drawn = self.sampler.draw(
-                self.organ_model, seed, number, volume_ml=volume_ml, like=start, strength=strength
-            )
-        return Sample(*drawn)
+        start = None if like is None else _sound_fits(like)
+        with fitting_mode():
+            drawn = self.sampler.draw(self.anatomy, seed, number, volume_ml=volume_ml, like=start, strength=strength)
+        return self._samples(drawn)
 
-    def morph(self, start: Registration, end: Registration, share: float) -> Sample:
-        """The organ that lies `share` of the way from one registered patient (0) to another (1)."""
+    def morph(
+        self, start: Registration | Registrations, end: Registration | Registrations, share: float
+    ) -> Sample | Samples:
+        """What lies `share` of the way from one registered patient (0) to another (1)."""
         refuse((not 0 <= share <= 1, "a morph's share is from 0 to 1."))
-        with _fitting_mode():
-            between = self._latent(start).toward(self._latent(end), share)
-            return Sample(*self.sampler.realise(between, self.organ_model))
+        with fitting_mode():
+            return self._samples(self.sampler.morph(self.anatomy, _sound_fits(start), _sound_fits(end), share))
 
     @property
     def sampler(self) -> "Sampler":
@@ -191,30 +220,23 @@ class Model(nn.Module):
         from hndf_med.generation.sampling import load_sampler
 
         if self._sampler is None:
-            if not self.files:
-                raise InputError("this model was opened without its generator. Open it with hndf_med.load_model.")
-            self._sampler = load_sampler(self.files[1], self._as_trained or self.organ_model)
+            if len(self.files) < 2:
+                raise InputError("this model has no generator. Open one that has with hndf_med.load_model.")
+            with fitting_mode():
+                self._sampler = load_sampler(self.files[1], self._as_trained or self.anatomy)
         return self._sampler
 
     @sampler.setter
     def sampler(self, sampler: "Sampler") -> None:
         self._sampler = sampler
 
-    def _latent(self, patient: Registration) -> "Latent":
-        """A doubtful fit is refused, since every shape made from it would be as doubtful."""
-        if patient.warnings:
-            raise InputError(f"{patient.shape.name}: {'; '.join(patient.warnings)}. Start from a sound case.")
-        return self.sampler.latent_of(patient.warp, patient.surface)
+    def _samples(self, drawn: Mapping[str, "Drawn"]) -> Sample | Samples:
+        samples = {organ: Sample(*each) for organ, each in drawn.items()}
+        return samples[self.organ] if len(self.organs) == 1 else Samples(samples, label_values(self.organ_names, {}))
 
 
-@contextmanager
-def _fitting_mode() -> Iterator[None]:
-    """A fit needs gradients in full precision, though it is often called from a network's inference loop."""
-    with one_thread_each(), torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
-        yield
-
-
-def _landmark_points(landmarks: Mapping[str, Points] | str | Path | None) -> dict[str, Points]:
-    if isinstance(landmarks, str | Path):
-        return read_landmarks(Path(landmarks))
-    return {name: np.reshape(points, (-1, 3)).astype(float) for name, points in (landmarks or {}).items()}
+def _sound_fits(patient: Registration | Registrations) -> dict[str, Fit]:
+    """A doubtful fit is refused, since every shape made from it would be as doubtful."""
+    if patient.warnings:
+        raise InputError(f"{'; '.join(patient.warnings)}. Start from a sound case.")
+    return {organ: result.fit for organ, result in Registrations.of(patient).items()}

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from torch import nn
 
-from hndf_med.api.model import Model, load_model
+from hndf_med.api.loading import load_model
+from hndf_med.api.model import Model
 from hndf_med.console import speaking
 from hndf_med.errors import InputError
 from hndf_med.generation.generator import Generator, load_generator

@@ -5,7 +5,8 @@ from typing import Any
 
 from monai.data import Dataset
 
-from hndf_med.api.model import Model, load_model
+from hndf_med.api.loading import load_model
+from hndf_med.api.model import Model
 from hndf_med.api.results import Registration
 from hndf_med.bundle.networks import adopt
 from hndf_med.generation.generator import Generator
@@ -61,7 +62,7 @@ def register_dataset(
 
     def register_case(case: Case, points: Landmarks) -> Registration:
         shape, samples = cases.load(case)
-        return inferer(shape, model, landmarks=points, samples=samples)
+        return inferer(shape, model, landmarks=points, samples={model.organ: samples} if samples else None)
 
     method = Method(model, register_case, reading, inferer.fit, inferer.situs_inversus, cases.description)
     return register_cases(cases.cases, method, Path(out), outputs, landmarks=landmarks, overwrite=overwrite)
@@ -139,5 +140,5 @@ def train_diffusion(
 def generating_model(model: Model, network: Generator, inferer: SeededDiffusionInferer) -> Model:
     """`model`, set to sample with this network and this inferer."""
     network.diffusion.inferer = inferer
-    model.sampler = Sampler(model.organ_model, network)
+    model.sampler = Sampler(model.anatomy, network)
     return model

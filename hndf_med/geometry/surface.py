@@ -1,5 +1,6 @@
 """A triangle mesh."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -104,3 +105,10 @@ def in_correspondence(one: Surface, other: Surface) -> bool:
 def unmirrored(surface: Surface) -> Surface:
     """Under situs inversus the template's triangles are inside out, until left and right are swapped back."""
     return surface.with_vertices(surface.vertices * [-1, 1, 1]) if surface.is_inside_out else surface
+
+
+def joined(surfaces: Sequence[Surface]) -> Surface:
+    """One mesh with the vertices and the triangles of all, in order."""
+    starts = np.cumsum([0, *(len(surface.vertices) for surface in surfaces)])
+    faces = [surface.faces + start for surface, start in zip(surfaces, starts, strict=False)]
+    return Surface(np.concatenate([surface.vertices for surface in surfaces]), np.concatenate(faces))

@@ -4,6 +4,8 @@ Inside means a winding number other than zero, counted along the first axis. Tha
 for surfaces that cross themselves.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 from numba import njit
 
@@ -23,15 +25,28 @@ def voxelise(surface: Surface, grid: Grid) -> Array:
 
 
 def mask_of(surface: Surface, spacing_mm: Array | None = None) -> Volume:
-    """A closed surface on an upright grid, by default one that is as fine for a small organ as for a large one."""
+    """A closed surface on an upright grid."""
+    grid = grid_round(surface, spacing_mm)
+    return Volume(voxelise(surface, grid), grid.affine)
+
+
+def label_map(surfaces: Mapping[int, Surface], grid: Grid) -> Volume:
+    """Closed surfaces that do not overlap, each filled with its value."""
+    labels = np.zeros(grid.shape, np.min_scalar_type(max(surfaces)), order="F")
+    for value, surface in surfaces.items():
+        labels[voxelise(surface, grid)] = value
+    return Volume(labels, grid.affine)
+
+
+def grid_round(surface: Surface, spacing_mm: Array | None = None) -> Grid:
+    """An upright grid that holds the surface, by default one that is as fine for a small organ as for a large one."""
     extent = np.ptp(surface.vertices, axis=0)
     default_mm = float(f"{np.cbrt(extent.prod() / _VOXELS_IN_BOX):.1g}")
     spacing = np.ones(3) * (default_mm if spacing_mm is None else spacing_mm)
 
     corner = (np.floor(surface.vertices.min(0) / spacing) - _RIM) * spacing
     shape = (extent // spacing + 2 * (_RIM + 1)).astype(int)
-    grid = Grid(tuple(shape.tolist()), affine_from(np.diag(spacing), corner))
-    return Volume(voxelise(surface, grid), grid.affine)
+    return Grid(tuple(shape.tolist()), affine_from(np.diag(spacing), corner))
 
 
 def dice(surface: Surface, mask: Volume) -> float:

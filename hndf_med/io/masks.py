@@ -50,7 +50,7 @@ def write_volume(
     Args:
         path: The file, whose suffix chooses the format.
         volume: The voxels.
-        names: In a `.seg.nrrd` the labels are Slicer segments, which are called by these names or else by number.
+        names: What the labels are called, in NIfTI and in a `.seg.nrrd`, where they are Slicer segments.
         forms: Those of the input that `volume` belongs to. A NIfTI file then lies on that input in every tool.
     """
     name = Path(path).name.lower()
@@ -61,7 +61,7 @@ def write_volume(
 
     with atomic(path) as temporary:
         if name.endswith((".nii.gz", ".nii")):
-            write_nifti(temporary, volume, forms)
+            write_nifti(temporary, volume, forms, names)
         else:
             values = np.unique(volume.voxels).astype(int).tolist() if name.endswith(".seg.nrrd") else []
             write_itk(temporary, volume, {value: (names or {}).get(value, str(value)) for value in values if value})

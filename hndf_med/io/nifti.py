@@ -5,7 +5,7 @@ nibabel reads the header. The voxels are streamed, so a file's size costs no mem
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -72,7 +72,9 @@ def image_from_nibabel(image: Any, name: Path) -> Image:
     return _image(Path(name), image.header, _placement(image), slabs)
 
 
-def write_nifti(path: Path, volume: Volume, forms: NiftiForms | None = None) -> None:
+def write_nifti(
+    path: Path, volume: Volume, forms: NiftiForms | None = None, names: Mapping[int, str] | None = None
+) -> None:
     """Voxels (i, j, k, 3) get the vector intent, whose components ITK takes as LPS although the axes are RAS."""
     affine = LPS_TO_RAS @ volume.affine
     is_field = volume.voxels.ndim == 4
@@ -84,6 +86,12 @@ def write_nifti(path: Path, volume: Volume, forms: NiftiForms | None = None) -> 
     image.header.set_xyzt_units("mm")
     image.set_qform(forms.to_qform @ affine, code=forms.qform_code)
     image.set_sform(forms.to_sform @ affine, code=forms.sform_code)
+    if names:  # in the extension where TotalSegmentator and the Connectome Workbench keep their labels' names
+        labels = "".join(f'<Label Key="{value}"><![CDATA[{name}]]></Label>' for value, name in names.items())
+        table = (
+            f"<CaretExtension><VolumeInformation><LabelTable>{labels}</LabelTable></VolumeInformation></CaretExtension>"
+        )
+        image.header.extensions.append(nib.nifti1.Nifti1Extension("ignore", table.encode()))
 
     data = image.to_bytes()
     path.write_bytes(igzip.compress(data, mtime=0) if path.suffix.lower() == ".gz" else data)

@@ -1,7 +1,7 @@
 """Particle files and projects for ShapeWorks."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,17 +24,20 @@ def write_particles(folder: Path, case: str, *, local: Points, world: Points) ->
             np.savetxt(temporary, points, fmt="%.5f")
 
 
-def write_project(folder: Path, meshes: Mapping[str, Path]) -> None:
-    """List each case's mesh and particles, by paths relative to `folder`."""
-    subjects = [
-        {
-            "name": case,
-            "shape_1": mesh.as_posix(),
-            "groomed_1": mesh.as_posix(),  # without it ShapeWorks draws no mean or mode surface
-            "local_particles_1": particle_path(case, "local").as_posix(),
-            "world_particles_1": particle_path(case, "world").as_posix(),
-        }
-        for case, mesh in meshes.items()
-    ]
+def write_project(folder: Path, meshes: Mapping[str, Sequence[Path]]) -> None:
+    """List each case's meshes, one for each organ, and their particles, by paths relative to `folder`."""
+    subjects = []
+    for case, files in meshes.items():
+        subject = {"name": case}
+        for domain, mesh in enumerate(files, 1):
+            name = mesh.relative_to("meshes").with_suffix("").as_posix()
+            subject |= {
+                f"shape_{domain}": mesh.as_posix(),
+                f"groomed_{domain}": mesh.as_posix(),  # without it ShapeWorks draws no mean or mode surface
+                f"local_particles_{domain}": particle_path(name, "local").as_posix(),
+                f"world_particles_{domain}": particle_path(name, "world").as_posix(),
+            }
+        subjects.append(subject)
+
     with atomic(folder / PROJECT_FILE) as temporary:
         temporary.write_text(json.dumps({"data": subjects}, indent=1), encoding="utf-8")

@@ -12,7 +12,7 @@ from hndf_med.errors import InputError
 from hndf_med.io.cases import Case
 from hndf_med.io.files import atomic, content_hash
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # since version 1, a row may hold a line for each organ
 RUN_RECORD = "run.json"
 SUMMARY = "summary.csv"
 LONGEST_NAME = 240  # bytes; file systems allow 255, and a case's files need room for their suffixes

@@ -27,7 +27,7 @@ from hndf_med.io.tables import write_table
 from hndf_med.jobs.naming import lasting_names
 from hndf_med.jobs.results import BatchResult, CaseResult
 from hndf_med.jobs.runs import as_json, check_folder, output_folder, publish_run, refuse_rivals, staging
-from hndf_med.jobs.summary import result_of, summary_rows, with_copy_warning
+from hndf_med.jobs.summary import result_of, summary_lines, summary_rows
 from hndf_med.progress import progress
 from hndf_med.ranks import on_every_rank, on_first_rank, rank, rank_count
 from hndf_med.threads import one_thread_each, parallel_map
@@ -107,7 +107,7 @@ def run_batch(batch: Batch[Item], cases: Sequence[Item]) -> BatchResult:
         copies = on_first_rank(partial(_end, batch, run))
 
     results = {result.case: result for result in chain.from_iterable(shares)}
-    return BatchResult(batch.out, tuple(with_copy_warning(results[case.name], copies) for case in cases))
+    return BatchResult(batch.out, tuple(line for case in cases for line in summary_lines(results[case.name], copies)))
 
 
 def _begin(batch: Batch[Any], cases: Sequence[Any], stack: ExitStack) -> tuple[_Run, Sequence[Any]]:

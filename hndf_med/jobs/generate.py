@@ -10,8 +10,9 @@ from hndf_med.jobs.options import STL_WARNING, Labels, MeshFormat, ModelOption, 
 from hndf_med.settings import Space
 
 if TYPE_CHECKING:
+    from hndf_med.api.groups import Registrations
     from hndf_med.api.model import Model
-    from hndf_med.api.results import Registration
+    from hndf_med.api.results import Sample
 
 _MOST_SHAPES = 100_000
 
@@ -71,13 +72,17 @@ def generate(
     )
     import numpy as np
 
-    from hndf_med.api.model import STRENGTH, open_model
-    from hndf_med.api.results import Sample, checked_spacing
+    from hndf_med.api.groups import Samples
+    from hndf_med.api.loading import open_model
+    from hndf_med.api.model import STRENGTH
+    from hndf_med.api.results import checked_spacing
     from hndf_med.io.labels import as_labels
     from hndf_med.io.masks import write_volume
     from hndf_med.io.meshes import write_mesh
     from hndf_med.jobs.batch import Batch, Task, run_batch
+    from hndf_med.jobs.model_copy import write_model_copy
     from hndf_med.jobs.results import CaseResult
+    from hndf_med.registration.folder import mesh_path, result_name, write_sample_fit
 
     loaded = open_model(model, device)
     strength = STRENGTH if strength is None else strength
@@ -91,27 +96,34 @@ def generate(
     meshed = loaded.with_vertices(vertices)
     numbers = {f"sample_{number:05d}": number for number in range(count)}
 
-    def make(number: int) -> Sample:
-        if start and end:
-            return meshed.morph(start, end, number / (count - 1))
-        return meshed.sample(seed, number=number, volume_ml=volume_ml, like=start, strength=strength)
+    def make(number: int) -> Samples:
+        if start is not None and end is not None:
+            return Samples.of(meshed.morph(start, end, number / (count - 1)))
+        return Samples.of(meshed.sample(seed, number=number, volume_ml=volume_ml, like=start, strength=strength))
 
     def work(task: Task, staged: Path) -> CaseResult:
-        sample = make(numbers[task.name])
-        write_mesh(staged / "meshes" / f"{task.name}.{format}", sample.surface, space=space)
+        samples = make(numbers[task.name])
         if spacing:
-            write_volume(staged / "masks" / f"{task.name}.nii.gz", sample.mask(spacing))
-        sizes = {"volume_ml": round(sample.surface.volume / 1000, 3), "area_cm2": round(sample.surface.area / 100, 3)}
-        return CaseResult(task.name, "ok", values={**sizes, "remedies": sample.remedies, "redraws": sample.redraws})
+            names = {value: organ for organ, value in samples.labels.items()}
+            write_volume(staged / "masks" / f"{task.name}.nii.gz", samples.mask(spacing), names=names)
+
+        lines = {}
+        for organ, sample in samples.items():
+            name = result_name(task.name, organ, samples)
+            write_mesh(mesh_path(staged, name, format), sample.surface, space=space)
+            write_sample_fit(staged, name, sample.surface, sample.warp)
+            lines[organ] = CaseResult(task.name, "ok", values=_summary_values(sample))
+        return CaseResult.of_organs(task.name, lines) if len(lines) > 1 else lines[loaded.organ]
 
     settings = {
         "model": meshed.hash,
         "generator": loaded.sampler.hash,
         "seed": seed,
         "volume_ml": volume_ml,
-        "like": start and start.shape.fingerprint,
+        "organs": loaded.organ_names,
+        "like": _fingerprints(start),
         "strength": strength,
-        "morph_to": end and (end.shape.fingerprint, count),  # a morph's steps depend on how many there are
+        "morph_to": end and (_fingerprints(end), count),  # a morph's steps depend on how many there are
         "label": as_labels(label),
         "spacing_mm": spacing,
         "format": format,
@@ -124,6 +136,7 @@ def generate(
         settings,
         columns=("volume_ml", "area_cm2", "remedies", "redraws", "status", "message"),
         shared=tuple(settings),
+        finish=lambda staged, _: write_model_copy(meshed, staged, Path(out)),
         inputs=[like, morph_to, *loaded.files],
         is_whole_set=True,
         overwrite=overwrite,
@@ -133,7 +146,7 @@ def generate(
         raise InputError(f"{out}: {result.failed[0].case} failed. {result.failed[0].message}")
 
     remedied, redrawn = (sum(bool(case.values[key]) for case in result.cases) for key in ("remedies", "redraws"))
-    _logger.info("%d organs; %d needed a remedy and %d a redraw.", count, remedied, redrawn)
+    _logger.info("%d organs; %d needed a remedy and %d a redraw.", len(result.cases), remedied, redrawn)
     if report:
         from hndf_med.ranks import on_first_rank
         from hndf_med.report.folders import write_report
@@ -142,20 +155,36 @@ def generate(
     return Path(out)
 
 
-def _patient(model: "Model", path: str | Path, label: Labels) -> "Registration":
+def _patient(model: "Model", path: str | Path, label: Labels) -> "Registrations":
     """One patient's sound registration."""
+    from hndf_med.api.groups import Registrations
     from hndf_med.io.discovery import find_cases
-    from hndf_med.io.labels import as_labels
+    from hndf_med.shapes.organ_labels import label_names, label_words, organ_readings
+    from hndf_med.shapes.reading import Reading
 
-    cases = find_cases([path], labels=as_labels(label), organ=model.organ)
+    readings = organ_readings(model.organ_names, Reading(labels=label_words(label)))
+    cases = find_cases([path], labels=label_names(readings))
     if len(cases) > 1:
         raise InputError(f"{path}: holds {len(cases)} cases. Give one patient's file.")
 
     remedy = "For register's other options, register this case first, and give its mesh here."
     try:
-        patient = model.register(cases[0], label=label)
+        patient = Registrations.of(model.register(cases[0], label=label))
     except InputError as error:
         raise InputError(f"{naming_once(path, error)} {remedy}") from error
     if patient.warnings:
         raise InputError(f"{path}: {'; '.join(patient.warnings)}. {remedy}")
     return patient
+
+
+def _fingerprints(patient: "Registrations | None") -> list[str] | None:
+    return None if patient is None else [result.shape.fingerprint for result in patient.values()]
+
+
+def _summary_values(sample: "Sample") -> dict[str, float]:
+    return {
+        "volume_ml": round(sample.surface.volume / 1000, 3),
+        "area_cm2": round(sample.surface.area / 100, 3),
+        "remedies": sample.remedies,
+        "redraws": sample.redraws,
+    }

@@ -33,13 +33,15 @@ def register(
 ) -> BatchResult:
     """Fit a model's template to each case, giving meshes in correspondence.
 
-    Writes OUT/meshes/CASE.vtp and OUT/summary.csv. A second run does only the cases that are missing or stale.
+    Writes OUT/meshes/CASE.vtp, or OUT/meshes/CASE/ORGAN.vtp for several organs, and OUT/summary.csv. A second run does
+    only the cases that are missing or stale.
 
     Args:
         inputs: Masks, closed meshes, folders of either, preprocessed folders, or Decathlon manifests.
         model: pancreas, liver, or a trained model's folder.
         out: The output folder.
-        label: The organ's label numbers or segment names, which are joined; or all.
+        label: The organ's label numbers or segment names, which are joined; or all. For several organs, as in spleen=1
+            pancreas=4+5.
         split: Which of a manifest's lists to take.
         side: Which of a pair of organs that share a label.
         flip: Mend a header that mirrors the patient along this axis.
@@ -58,21 +60,31 @@ def register(
         overwrite: Replace files that register did not write, and drop cases made with another model.
         fit: How each shape is fitted.
     """
-    from hndf_med.api.model import open_model
+    from hndf_med.api.groups import Registrations
+    from hndf_med.api.loading import open_model
     from hndf_med.api.results import Registration
     from hndf_med.io.cases import Case
     from hndf_med.io.discovery import find_cases
-    from hndf_med.io.labels import as_labels
     from hndf_med.jobs.register_cases import Landmarks, Method, Outputs, register_cases
-    from hndf_med.shapes.load import load_shape
+    from hndf_med.shapes.organ_labels import label_names, label_words, organ_readings
     from hndf_med.shapes.reading import Reading
 
     loaded = open_model(model, device).with_vertices(vertices)
-    reading = Reading(labels=as_labels(label), organ=loaded.organ, side=side, flip=flip, input_space=input_space)
-    cases = find_cases(inputs, labels=reading.labels, organ=loaded.organ, split=split)
+    reading = Reading(labels=label_words(label), side=side, flip=flip, input_space=input_space)
+    names = label_names(organ_readings(loaded.organ_names, reading))
+    cases = find_cases(inputs, labels=names, split=split, out=out)
 
-    def register_case(case: Case, points: Landmarks) -> Registration:
-        return loaded.register(load_shape(case, reading), situs_inversus=situs_inversus, landmarks=points, fit=fit)
+    def register_case(case: Case, points: Landmarks) -> Registration | Registrations:
+        return loaded.register(
+            case,
+            label=label,
+            side=side,
+            flip=flip,
+            input_space=input_space,
+            situs_inversus=situs_inversus,
+            landmarks=points,
+            fit=fit,
+        )
 
     method = Method(loaded, register_case, reading, fit, situs_inversus)
     outputs = Outputs(format, space, masks, fields, particles, implicit, report)

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from hndf_med.api.groups import Registrations
 from hndf_med.api.model import Model
 from hndf_med.api.results import Registration
 from hndf_med.errors import InputError, refuse
@@ -14,16 +15,18 @@ from hndf_med.io.cases import Case
 from hndf_med.io.files import content_hash
 from hndf_med.io.locks import folder_lock
 from hndf_med.io.markups import landmark_files, read_landmarks
+from hndf_med.io.masks import write_volume
 from hndf_med.io.particles import write_project
 from hndf_med.io.records import Record
 from hndf_med.jobs.batch import Batch, run_batch
+from hndf_med.jobs.model_copy import write_model_copy
 from hndf_med.jobs.options import STL_WARNING, MeshFormat, naming_once
 from hndf_med.jobs.results import BatchResult, CaseResult
-from hndf_med.model.weights import save_weights
 from hndf_med.ranks import on_first_rank
 from hndf_med.registration.exports import write_case
-from hndf_med.registration.folder import MODEL_COPY
+from hndf_med.registration.folder import result_name
 from hndf_med.settings import FitSettings, Space
+from hndf_med.shapes.organ_labels import organ_readings
 from hndf_med.shapes.reading import Reading
 
 Landmarks: TypeAlias = Mapping[str, Points] | None
@@ -45,7 +48,7 @@ class Method:
     """
 
     model: Model
-    register: Callable[[Case, Landmarks], Registration]
+    register: Callable[[Case, Landmarks], Registration | Registrations]
     reading: Reading
     fit: FitSettings
     situs_inversus: bool
@@ -86,6 +89,7 @@ def register_cases(
         )
     )
     model = method.model
+    organs = list(organ_readings(model.organ_names, method.reading))
     guides = landmark_files(landmarks, cases)
     if outputs.format == "stl":
         _logger.warning(STL_WARNING)
@@ -94,30 +98,28 @@ def register_cases(
         guide = guides.get(case.path)
         points = read_landmarks(guide) if guide else None
         try:
-            result = method.register(case, points)
+            results = Registrations.of(method.register(case, points))
         except InputError as error:
-            raise InputError(naming_once(case.path, error)) from error
+            results = Registrations({}, dict.fromkeys(organs, error), {})
 
-        notes = write_case(
-            staged,
-            model.organ_model,
-            result.shape,
-            result.fit,
-            settings=method.fit,
-            mesh_format=outputs.format,
-            space=outputs.space,
-            extras=outputs.extras,
-        )
-        unguided = [f"no landmarks in {landmarks}"] if landmarks and not guide else []
-        return _case_result(case, result, warnings=unguided, notes=notes)
+        lines = _write_patient(staged, case, results, method, outputs)
+        if landmarks and not guide:
+            lines = {organ: line.warned(f"no landmarks in {landmarks}") for organ, line in lines.items()}
+        for organ, failure in results.failures.items():
+            lines[organ] = CaseResult(case.name, "failed", " ".join(naming_once(case.path, failure).split()))
+
+        if len(model.organ_names) == 1:
+            return lines[model.organ]
+        return CaseResult.of_organs(case.name, {organ: lines[organ] for organ in organs})
 
     def finish(staged: Path, records: Mapping[str, Record]) -> None:
-        save_weights(model.organ_model, staged / MODEL_COPY)
+        write_model_copy(model, staged, out)
         if meshes := _meshes_with_particles(records):
             write_project(staged, meshes)
 
     settings = {
         "model": model.hash,
+        "organs": model.organ_names,
         "vertices": len(model.template.vertices),
         "reading": method.reading,
         "preprocessing": method.preprocessing,
@@ -146,8 +148,36 @@ def register_cases(
     return result
 
 
-def _case_result(case: Case, result: Registration, *, warnings: Sequence[str], notes: Sequence[str]) -> CaseResult:
-    """The case's line of the summary, with further warnings and notes."""
+def _write_patient(
+    staged: Path, case: Case, results: Registrations, method: Method, outputs: Outputs
+) -> dict[str, CaseResult]:
+    """Write the files of each organ that has a mesh, and give its line of the summary."""
+    notes = []
+    grid_shapes = [result.shape for result in results.values() if result.shape.grid]
+    if outputs.masks and grid_shapes:
+        names = {results.labels[organ]: organ for organ in results}
+        write_volume(staged / "masks" / f"{case.name}.nii.gz", results.mask, names=names, forms=grid_shapes[0].forms)
+    elif outputs.masks:
+        notes.append("no mask was written, since a mesh has no grid")
+
+    lines = {}
+    for organ, result in results.items():
+        shape = replace(result.shape, name=result_name(case.name, organ, method.model.organ_names))
+        write_case(
+            staged,
+            result.warp.model,
+            shape,
+            result.fit,
+            settings=method.fit,
+            mesh_format=outputs.format,
+            space=outputs.space,
+            extras=[extra for extra in outputs.extras if extra != "masks"],
+        )
+        lines[organ] = _summary_line(case, result, notes)
+    return lines
+
+
+def _summary_line(case: Case, result: Registration, notes: Sequence[str]) -> CaseResult:
     scores = result.scores
     values: dict[str, float | str] = {
         "dice": round(scores.dice, 4),
@@ -156,16 +186,18 @@ def _case_result(case: Case, result: Registration, *, warnings: Sequence[str], n
         "area_cm2": round(scores.area_cm2, 3),
         "notes": "; ".join((*result.notes, *notes)),
     }
-    message = "; ".join((*result.warnings, *warnings))
-    return CaseResult(case.name, "warning" if message else "ok", message, values, result.shape.fingerprint)
+    return CaseResult(case.name, result.status, "; ".join(result.warnings), values, result.shape.fingerprint)
 
 
-def _meshes_with_particles(records: Mapping[str, Record]) -> dict[str, Path]:
-    return {
-        case: next(Path(file) for file in record.files if file.startswith("meshes/"))
+def _meshes_with_particles(records: Mapping[str, Record]) -> dict[str, list[Path]]:
+    """Every subject of a ShapeWorks project needs the same organs, so a case that lacks one is left out."""
+    meshes = {
+        case: [Path(file) for file in sorted(record.files) if file.startswith("meshes/")]
         for case, record in records.items()
         if record.files and "particles" in record.extras
     }
+    most = max(map(len, meshes.values()), default=0)
+    return {case: files for case, files in meshes.items() if len(files) == most}
 
 
 def _write_report(out: Path, overwrite: bool) -> Path:

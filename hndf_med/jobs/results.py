@@ -18,6 +18,8 @@ class CaseResult:
         message: Why it failed, or its warnings, joined by "; ".
         values: The further columns, such as `dice`.
         fingerprint: Equal for copies of one organ. A batch warns of each copy after the first.
+        organ: Which organ this line is for, if the model has several.
+        organs: The lines of a case with several organs. Only a job's work gives such a result.
     """
 
     case: str
@@ -25,11 +27,29 @@ class CaseResult:
     message: str = ""
     values: Mapping[str, float | str] = field(default_factory=dict)
     fingerprint: str = field(default="", repr=False)
+    organ: str = ""
+    organs: tuple["CaseResult", ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "message", as_flags(self.message))
         values = {key: as_flags(value) if isinstance(value, str) else value for key, value in self.values.items()}
         object.__setattr__(self, "values", values)
+
+    @staticmethod
+    def of_organs(case: str, organs: Mapping[str, "CaseResult"]) -> "CaseResult":
+        """The result of a case with a line for each organ. It has failed only if all of them have."""
+        lines = tuple(replace(line, organ=organ) for organ, line in organs.items())
+        if all(line.status == "failed" for line in lines):
+            return CaseResult(case, "failed", organs=lines)
+        return CaseResult(case, "ok", fingerprint="".join(line.fingerprint[:16] for line in lines), organs=lines)
+
+    @property
+    def lines(self) -> tuple["CaseResult", ...]:
+        return self.organs or (self,)
+
+    @property
+    def title(self) -> str:
+        return f"{self.case}, {self.organ}" if self.organ else self.case
 
     def warned(self, warning: str) -> "CaseResult":
         """The same result, with one more warning."""
@@ -38,7 +58,7 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class BatchResult:
-    """The cases that a batch was given, and the folder that holds their files and summary.csv."""
+    """The lines of the cases that a batch was given, and the folder that holds their files and summary.csv."""
 
     folder: Path
     cases: tuple[CaseResult, ...]

@@ -25,15 +25,16 @@ def template(
     """
     from tempfile import TemporaryDirectory
 
+    from hndf_med.api.loading import load_model
     from hndf_med.io.files import atomic
     from hndf_med.io.meshes import write_mesh
     from hndf_med.jobs.runs import check_file
-    from hndf_med.model.weights import load_organ_model, weight_files
+    from hndf_med.model.weights import weight_files
 
     out = Path(out)
     check_file(out, inputs=weight_files(model))
 
-    surface = load_organ_model(model).with_vertices(vertices).template_mm
+    surface = load_model(model).with_vertices(vertices).template
     with TemporaryDirectory() as folder:
         write_mesh(Path(folder, out.name), surface, space=space)
         content = Path(folder, out.name).read_bytes()

@@ -1,7 +1,7 @@
 """One organ's model as a torch module, whose state is all that training learned of that organ."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from hndf_med.flow.flow import Code, Flow
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.guide import Guide
 from hndf_med.model.implicit import ImplicitTemplate
+from hndf_med.model.layout import Layout
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.packing import HEADER, add_buffer, pack_header, under_prefix, unpack_header, with_prefix
 from hndf_med.model.prior import ShapePrior
@@ -145,3 +146,11 @@ def organ_from_state(state: Mapping[str, Tensor]) -> OrganModel:
     tensors = {key: value for key, value in state.items() if not key.startswith("landmarks.")}
     landmarks = {name: state[f"landmarks.{number}"] for number, name in enumerate(plain.pop("landmarks"))}
     return OrganModel.from_state(plain | tensors | with_prefix("landmarks", landmarks))
+
+
+def layout_state(layout: Layout | None) -> dict[str, Tensor]:
+    return {name: torch.tensor(array) for name, array in asdict(layout).items()} if layout else {}
+
+
+def layout_from_state(state: Mapping[str, Tensor]) -> Layout | None:
+    return Layout(**{name: value.cpu().numpy() for name, value in state.items()}) if state else None

@@ -1,7 +1,7 @@
 """Finding, reading and writing weights."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,10 @@ from torch import Tensor
 
 from hndf_med.errors import InputError
 from hndf_med.io.files import atomic, decoding
+from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.bundles import BUNDLES
 from hndf_med.model.devices import find_device
-from hndf_med.model.network import organ_from_state, organ_state
+from hndf_med.model.network import layout_from_state, layout_state, organ_from_state, organ_state
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.packing import pack_header, under_prefix, unpack_header, with_prefix
 
@@ -25,9 +26,17 @@ FORMAT = "format"  # the entry that says what a file holds
 _FORMAT_BYTES = 64
 
 
+def load_anatomy(model: str | Path, device: str = "cpu") -> Anatomy:
+    """A shipped model, one organ of the shipped abdomen, a trained model's folder, or a file of weights."""
+    anatomy = read_anatomy(weight_files(model)[0])
+    if isinstance(model, str) and model in SHIPPED and model in anatomy.organs:
+        anatomy = Anatomy([anatomy.organs[model]])
+    return anatomy.on(find_device(device))
+
+
 def load_organ_model(model: str | Path, device: str = "cpu") -> OrganModel:
-    """The organ of `pancreas`, `liver`, a trained model's folder, or a file of weights."""
-    return load_weights(weight_files(model)[0]).on(find_device(device))
+    """The same, for a model of one organ."""
+    return load_anatomy(model, device).only
 
 
 def weight_files(model: str | Path) -> tuple[Path, Path]:
@@ -42,16 +51,29 @@ def weight_files(model: str | Path) -> tuple[Path, Path]:
     return path / MODEL_FILE, path / GENERATOR_FILE
 
 
-def save_weights(model: OrganModel, file: Path) -> None:
-    write_state(file, "model", MODEL_FORMAT, _model_state([model]))
+def save_anatomy(anatomy: Anatomy, file: Path) -> None:
+    state = with_prefix("layout", layout_state(anatomy.layout))
+    for number, organ in enumerate(anatomy.parts):
+        state |= with_prefix(f"organs.{number}", organ_state(organ))
+    write_state(file, "model", MODEL_FORMAT, state)
 
 
-def load_weights(file: Path) -> OrganModel:
+def read_anatomy(file: Path) -> Anatomy:
     state, version = read_versioned_state(file, "model", MODEL_FORMAT)
     with decoding(file, "an hndf-med model file"):
         if version == 1:  # one organ, with its plain values beside its tensors
-            return OrganModel.from_state(state)
-        return organ_from_state(under_prefix("organs.0", state))
+            return Anatomy([OrganModel.from_state(state)])
+        count = len({key.split(".")[1] for key in state if key.startswith("organs.")})
+        parts = [organ_from_state(under_prefix(f"organs.{number}", state)) for number in range(count)]
+        return Anatomy(parts, layout_from_state(under_prefix("layout", state)))
+
+
+def save_weights(model: OrganModel, file: Path) -> None:
+    save_anatomy(Anatomy([model]), file)
+
+
+def load_weights(file: Path) -> OrganModel:
+    return read_anatomy(file).only
 
 
 def format_entry(kind: str, version: int) -> Tensor:
@@ -89,13 +111,6 @@ def read_versioned_state(file: Path, kind: str, newest: int) -> tuple[dict[str, 
     if not _is_finite(state):
         raise InputError(f"{file}: holds numbers that are not finite. Train it again, on cases that differ.")
     return state, stated["version"]
-
-
-def _model_state(organs: Sequence[OrganModel]) -> dict[str, Tensor]:
-    state: dict[str, Tensor] = {}
-    for number, organ in enumerate(organs):
-        state |= with_prefix(f"organs.{number}", organ_state(organ))
-    return state
 
 
 def _is_finite(state: Any) -> bool:

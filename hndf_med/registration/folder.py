@@ -1,7 +1,7 @@
 """Read back the folder that `register` wrote."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,10 +20,12 @@ from hndf_med.io.meshes import MESH_SUFFIXES, read_mesh
 from hndf_med.io.records import SUMMARY, Record, case_records, read_record, read_run, record_path
 from hndf_med.io.tables import read_table
 from hndf_med.registration.exclusions import LeftOut
+from hndf_med.shapes.organ_labels import organ_readings
 from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.shape import Shape
 
 if TYPE_CHECKING:
+    from hndf_med.model.anatomy import Anatomy
     from hndf_med.model.organ import OrganModel
     from hndf_med.model.warp import Warp
     from hndf_med.registration.register import Fit
@@ -31,6 +33,11 @@ if TYPE_CHECKING:
 MODEL_COPY = "model.pt"
 _KIND, _VERSION = "fit", 1
 _WARP = "warp."
+
+
+def result_name(case: str, organ: str, organs: Collection[str]) -> str:
+    """What a result's files are called: CASE, or CASE/ORGAN among several `organs`."""
+    return f"{case}/{organ}" if len(organs) > 1 else case
 
 
 def mesh_path(folder: Path, case: str, mesh_format: str) -> Path:
@@ -43,12 +50,7 @@ def fit_path(folder: Path, case: str) -> Path:
 
 def write_fit(folder: Path, shape: Shape, fit: "Fit") -> None:
     """Keep what a mesh file cannot always hold, and enough of the input that it need not be read again."""
-    arrays = {
-        "vertices": fit.surface.vertices.astype(np.float32),
-        "distance_mm": fit.distance_mm.astype(np.float32),
-        "seen": fit.seen,
-        **{_WARP + name: array for name, array in fit.warp.arrays().items()},
-    }
+    arrays = _mesh_arrays(fit.surface, fit.warp, fit.distance_mm, fit.seen)
     if shape.mask is not None and shape.grid is not None:
         arrays |= _mask_arrays("mask", shape.mask) | _grid_arrays("grid", shape.grid)
     else:
@@ -59,6 +61,22 @@ def write_fit(folder: Path, shape: Shape, fit: "Fit") -> None:
     if shape.forms is not None:
         arrays |= shape.forms.to_arrays()
     write_arrays(fit_path(folder, shape.name), _KIND, _VERSION, arrays, {})
+
+
+def write_sample_fit(folder: Path, name: str, surface: Surface, warp: "Warp") -> None:
+    """A synthetic organ has no input. It lies on itself, and all of it is seen."""
+    count = len(surface.vertices)
+    arrays = _mesh_arrays(surface, warp, np.zeros(count), np.ones(count, bool))
+    write_arrays(fit_path(folder, name), _KIND, _VERSION, arrays, {})
+
+
+def _mesh_arrays(surface: Surface, warp: "Warp", distance_mm: Array, seen: Array) -> dict[str, Array]:
+    return {
+        "vertices": surface.vertices.astype(np.float32),
+        "distance_mm": distance_mm.astype(np.float32),
+        "seen": seen,
+        **{_WARP + name: array for name, array in warp.arrays().items()},
+    }
 
 
 def _grid_arrays(name: str, grid: Grid) -> dict[str, Array]:
@@ -79,23 +97,43 @@ def _mask_from(name: str, arrays: Mapping[str, Array]) -> Volume | None:
 
 
 class RegisteredFolder:
-    """The meshes, warps and scores of registered cases, in LPS millimetres.
+    """The meshes, warps and scores of registered or generated cases, in LPS millimetres.
+
+    A folder of several organs is read one organ at a time: `folder.of("liver").surface(case)`.
 
     Attributes:
         path: The folder.
-        summary: The rows of summary.csv, failed cases included.
+        summary: The rows of summary.csv, failed cases included. Those of one organ, if one was chosen.
     """
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, organ: str | None = None) -> None:
         self.path = Path(path)
         if not (self.path / SUMMARY).is_file():
             raise InputError(f"{self.path}: has no {SUMMARY}. Give the folder that hndf-med register wrote.")
-        self.summary = read_table(self.path / SUMMARY)
+        if organ and organ not in self.organs:
+            raise InputError(f"{self.path}: has no organ '{organ}'. It has {', '.join(self.organs)}.")
+
+        self._chosen = organ
+        self._whole: RegisteredFolder | None = None  # which reads the model once for all its organs
+        rows = read_table(self.path / SUMMARY)
+        self.summary = [row for row in rows if not organ or row.get("organ", "") in (organ, "")]
+
+    @cached_property
+    def organs(self) -> tuple[str, ...]:
+        """The names of the model's organs, without loading the model."""
+        return tuple(self._settings.get("organs") or [self._settings.get("reading", {}).get("organ") or "organ"])
+
+    def of(self, organ: str) -> "RegisteredFolder":
+        """The same folder, with one organ's results."""
+        view = RegisteredFolder(self.path, organ)
+        view._whole = self._whole or self
+        return view
 
     @cached_property
     def cases(self) -> list[str]:
         """The cases that have a mesh. Deleting a mesh takes its case out."""
-        return [row["case"] for row in self.summary if row.get("status") != "failed" and row["case"] in self._meshes]
+        rows = (row for row in self.summary if row.get("status") != "failed" and row["case"] in self._meshes)
+        return list(dict.fromkeys(row["case"] for row in rows))
 
     @cached_property
     def warnings(self) -> dict[str, str]:
@@ -121,9 +159,11 @@ class RegisteredFolder:
         return find_copies({name: record for name, record in case_records(self.path).items() if name in registered})
 
     @property
-    def organ(self) -> str | None:
-        """The model's organ, without loading the model. None if run.json is missing."""
-        return self._settings.get("reading", {}).get("organ")
+    def organ(self) -> str:
+        """The organ whose results these are."""
+        if self._chosen is None and len(self.organs) > 1:
+            raise InputError(f"{self.path}: holds several organs. Choose one of {', '.join(self.organs)}.")
+        return self._chosen or self.organs[0]
 
     @property
     def model_hash(self) -> str:
@@ -131,22 +171,32 @@ class RegisteredFolder:
         return str(self._settings.get("model", ""))
 
     @property
-    def model(self) -> "OrganModel":
-        return self.organ_model
+    def model(self) -> "Anatomy":
+        return self.anatomy
 
     @cached_property
-    def organ_model(self) -> "OrganModel":
+    def anatomy(self) -> "Anatomy":
         """The folder's own copy of the model, at the number of vertices that its meshes have."""
-        from hndf_med.model.weights import load_weights
+        from hndf_med.model.weights import read_anatomy
 
-        return load_weights(self._existing(self.path / MODEL_COPY))
+        return self._whole.anatomy if self._whole else read_anatomy(self._existing(self.path / MODEL_COPY))
+
+    @property
+    def organ_model(self) -> "OrganModel":
+        return self.anatomy.organs[self.organ] if len(self.organs) > 1 else self.anatomy.only
 
     @property
     def template(self) -> Surface:
         return self.organ_model.template_mm
 
+    def mesh_file(self, case: str) -> Path:
+        return self._meshes[self._known(case)][self.organ]
+
+    def fit_file(self, case: str) -> Path:
+        return fit_path(self.path, result_name(self._known(case), self.organ, self.organs))
+
     def surface(self, case: str) -> Surface:
-        path = self._meshes[self._known(case)]
+        path = self.mesh_file(case)
         if path.suffix == ".stl":  # which does not number its vertices
             return self.template.with_vertices(self._fit(case)["vertices"].astype(float))
         return read_mesh(path)
@@ -191,12 +241,15 @@ class RegisteredFolder:
 
     def reading(self, case: str) -> Reading:
         """How the case's input was read."""
-        options = self._record(case).settings["reading"]
-        return Reading(**options | {"labels": tuple(options["labels"])})
+        options = self._record(case).settings.get("reading", {})  # a generated case had none
+        reading = Reading(**options | {"labels": tuple(options.get("labels", ()))})
+        return organ_readings(self.organs, reading)[self.organ]
 
     def source(self, case: str) -> Case:
         """The case's input, which must still be what was registered."""
         record = self._record(case)
+        if record.source is None:
+            raise InputError(f"{self.path}: {case} was generated, and has no input file.")
         source = record.case
         if not source.path.exists() or source.content_hash() != record.content:
             raise InputError(f"{source.path}: has moved or changed since {case} was registered. Register it again.")
@@ -220,12 +273,18 @@ class RegisteredFolder:
         return run.settings if run else {}
 
     @cached_property
-    def _meshes(self) -> dict[str, Path]:
-        paths = (self.path / "meshes").glob("*.*")
-        return {path.stem: path for path in paths if path.suffix in MESH_SUFFIXES}
+    def _meshes(self) -> dict[str, dict[str, Path]]:
+        """The mesh files by case and organ."""
+        several = len(self.organs) > 1
+        meshes: dict[str, dict[str, Path]] = {}
+        for path in (self.path / "meshes").glob("*/*.*" if several else "*.*"):
+            case, organ = (path.parent.name, path.stem) if several else (path.stem, self.organs[0])
+            if path.suffix in MESH_SUFFIXES and self._chosen in (None, organ):
+                meshes.setdefault(case, {})[organ] = path
+        return meshes
 
     def _fit(self, case: str) -> dict[str, Array]:
-        return read_arrays(self._existing(fit_path(self.path, self._known(case))), _KIND, _VERSION)[0]
+        return read_arrays(self._existing(self.fit_file(case)), _KIND, _VERSION)[0]
 
     def _known(self, case: str) -> str:
         if case not in self.cases:

@@ -2,17 +2,20 @@
 
 import os
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from pathlib import Path
+from typing import Any
 
 import torch
 from monai.config import KeysCollection
 
+from hndf_med.api.groups import Registrations
 from hndf_med.api.model import Model
 from hndf_med.api.results import Registration
-from hndf_med.io.labels import Label
+from hndf_med.geometry.surface import Surface
 from hndf_med.settings import FitSettings, Flip, Side, Space
 from hndf_med.shapes.load import Source
+from hndf_med.shapes.organ_labels import OrganLabels
 from hndf_med.transforms.dictionary import Item, OverKeys
 from hndf_med.transforms.with_model import ModelTransform
 
@@ -37,7 +40,7 @@ class Register(ModelTransform):
         self,
         model: Model | str | Path,
         *,
-        label: Sequence[Label] | Label = (),
+        label: OrganLabels = (),
         side: Side | None = None,
         flip: Flip | None = None,
         input_space: Space | None = None,
@@ -53,7 +56,7 @@ class Register(ModelTransform):
         self.situs_inversus = situs_inversus
         self.fit = fit
 
-    def __call__(self, source: Source) -> Registration:
+    def __call__(self, source: Source) -> Registration | Registrations:
         result = self.model.register(
             source,
             label=self.label,
@@ -64,7 +67,8 @@ class Register(ModelTransform):
             fit=self.fit,
         )
         if result.warnings:
-            warnings.warn(f"{result.shape.name}: {'; '.join(result.warnings)}", RegistrationWarning, stacklevel=2)
+            name = next(iter(Registrations.of(result).values())).shape.name
+            warnings.warn(f"{name}: {'; '.join(result.warnings)}", RegistrationWarning, stacklevel=2)
         return result
 
 
@@ -76,6 +80,9 @@ class Registerd(OverKeys):
     - `<key>_seen`: (V,), whether the scan shows each vertex.
     - `<key>_status`: "ok" or "warning", with the reasons in `<key>_warnings`.
     - `<key>_dice` and `<key>_assd_mm`: how well the mesh fits the input.
+
+    With several organs, each has these keys after its name, as in `<key>_liver_mesh_vertices`. One that has no mesh has
+    the status "failed" and vertices that are NaN, so that all items can be batched.
     """
 
     def __init__(
@@ -83,7 +90,7 @@ class Registerd(OverKeys):
         keys: KeysCollection,
         model: Model | str | Path,
         *,
-        label: Sequence[Label] | Label = (),
+        label: OrganLabels = (),
         side: Side | None = None,
         flip: Flip | None = None,
         input_space: Space | None = None,
@@ -106,14 +113,38 @@ class Registerd(OverKeys):
 
     def entries(self, item: Item, key: Hashable) -> Item:
         source = item[key]
-        result: Registration = self.transform(source)
-        return {
-            key: os.fspath(source) if isinstance(source, os.PathLike) else source,  # a batch can hold text, not a Path
-            f"{key}_mesh_vertices": torch.tensor(result.surface.vertices, dtype=torch.float32),
-            f"{key}_mesh_faces": torch.tensor(result.surface.faces),
-            f"{key}_seen": torch.tensor(result.seen),
-            f"{key}_status": result.status,
-            f"{key}_warnings": "; ".join(result.warnings),
-            f"{key}_dice": float(result.dice),
-            f"{key}_assd_mm": float(result.assd_mm),
+        results = Registrations.of(self.transform(source))
+        entries: dict[Hashable, Any] = {
+            key: os.fspath(source) if isinstance(source, os.PathLike) else source  # a batch can hold text, not a Path
         }
+
+        templates = self.transform.model.templates
+        for organ in (organ for organ in templates if organ in results or organ in results.failures):
+            found = _entries(results[organ]) if organ in results else _blank(templates[organ], results.failures[organ])
+            prefix = f"{key}_{organ}" if len(templates) > 1 else key
+            entries |= {f"{prefix}_{name}": value for name, value in found.items()}
+        return entries
+
+
+def _entries(result: Registration) -> dict[str, Any]:
+    return {
+        "mesh_vertices": torch.tensor(result.surface.vertices, dtype=torch.float32),
+        "mesh_faces": torch.tensor(result.surface.faces),
+        "seen": torch.tensor(result.seen),
+        "status": result.status,
+        "warnings": "; ".join(result.warnings),
+        "dice": float(result.dice),
+        "assd_mm": float(result.assd_mm),
+    }
+
+
+def _blank(template: Surface, failure: Exception) -> dict[str, Any]:
+    return {
+        "mesh_vertices": torch.full(template.vertices.shape, torch.nan),
+        "mesh_faces": torch.tensor(template.faces),
+        "seen": torch.zeros(len(template.vertices), dtype=torch.bool),
+        "status": "failed",
+        "warnings": str(failure),
+        "dice": torch.nan,
+        "assd_mm": torch.nan,
+    }

@@ -11,13 +11,13 @@ from monai.config import KeysCollection
 from monai.data import Dataset, MetaTensor
 from monai.transforms import Compose
 
+from hndf_med.api.groups import Samples
 from hndf_med.api.model import Model
 from hndf_med.api.results import checked_spacing
 from hndf_med.errors import InputError, refuse
 from hndf_med.geometry.spaces import LPS_TO_RAS, Array, affine_from
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid
-from hndf_med.geometry.voxelise import voxelise
 from hndf_med.transforms.dictionary import OverKeys
 from hndf_med.transforms.tensors import file_header
 from hndf_med.transforms.with_model import ModelTransform
@@ -31,6 +31,8 @@ _SPARE_NUMBERS = 10**9  # the organs that stand in for one that does not fit are
 
 class SynthesizeMask(ModelTransform):
     """From a number to the mask of `model.sample(seed, number=number)`: float (1, I, J, K), with RAS axes.
+
+    Several organs are numbered from 1, in the order of `model.organ_names`.
 
     The organ lies in the middle of the grid, and is never cropped. One that does not fit is replaced, with a warning,
     by another that the same number always gives.
@@ -58,6 +60,8 @@ class SynthesizeMask(ModelTransform):
         self.seed = seed
         self.volume_ml = volume_ml
 
+        self._name = self.model.organ if len(self.model.organ_names) == 1 else "patient"
+
         template = self.model.template
         growth = 1.0 if volume_ml is None else np.cbrt(1000 * volume_ml / template.volume)
         typical = template.with_vertices(template.vertices * growth)
@@ -75,26 +79,25 @@ class SynthesizeMask(ModelTransform):
         self.spatial_size = tuple(np.broadcast_to(size, 3).tolist())
 
         self._remedy = f"Use `spatial_size={tuple(roomy.tolist())}` or more, or a larger `spacing_mm=`."
-        refuse((not self._fits(typical), f"a typical {self.model.organ} does not fit {self._room}. {self._remedy}"))
+        refuse((not self._fits(typical), f"a typical {self._name} does not fit {self._room}. {self._remedy}"))
 
     def __call__(self, number: int) -> MetaTensor:
-        surface = self._organ(int(number))
+        samples = self._samples(int(number))
+        surface = samples.surface
 
         linear = LPS_TO_RAS[:3, :3] * self.spacing_mm
         middle = np.subtract(self.spatial_size, 1) / 2
         grid = Grid(self.spatial_size, affine_from(linear, surface.box_centre - linear @ middle))
 
-        values = torch.from_numpy(np.ascontiguousarray(voxelise(surface, grid), np.float32))
-        return MetaTensor(values[None], meta=file_header(f"{self.model.organ}_{self.seed}_{number}", grid).meta)
+        values = torch.from_numpy(np.ascontiguousarray(samples.label_map(grid).voxels, np.float32))
+        return MetaTensor(values[None], meta=file_header(f"{self._name}_{self.seed}_{number}", grid).meta)
 
-    def _organ(self, number: int) -> Surface:
+    def _samples(self, number: int) -> Samples:
         for draw in range(_DRAWS):
             sample = self.model.sample(self.seed, number=number + draw * _SPARE_NUMBERS, volume_ml=self.volume_ml)
             if self._fits(sample.surface):
-                return sample.surface
-            problem = (
-                f"a synthetic {self.model.organ} does not fit {self._room} and is replaced, which favours small ones"
-            )
+                return Samples.of(sample)
+            problem = f"a synthetic {self._name} does not fit {self._room} and is replaced, which favours small ones"
             warnings.warn(f"{problem}. {self._remedy}", stacklevel=2)
         raise InputError(f"none of {_DRAWS} synthetic organs fits {self._room}. {self._remedy}")
 

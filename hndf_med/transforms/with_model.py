@@ -5,7 +5,8 @@ from typing import Any
 
 from monai.transforms import Transform
 
-from hndf_med.api.model import Model, load_model
+from hndf_med.api.loading import load_model
+from hndf_med.api.model import Model
 
 
 class ModelTransform(Transform):

@@ -1,0 +1,70 @@
+"""One patient's input, organ by organ."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from hndf_med.errors import InputError, UsageError
+from hndf_med.geometry.spaces import Points
+from hndf_med.io.markups import read_landmarks
+from hndf_med.model.anatomy import Anatomy
+from hndf_med.shapes.load import Source, load_shape
+from hndf_med.shapes.reading import Reading
+from hndf_med.shapes.shape import Shape
+from hndf_med.threads import parallel_map
+
+Landmarks: TypeAlias = Mapping[str, Points] | str | Path | None
+
+
+def load_organs(
+    source: Source | Mapping[str, Source], readings: Mapping[str, Reading]
+) -> tuple[dict[str, Shape], dict[str, InputError]]:
+    """The shapes of the organs that could be read, and why each of the others could not."""
+    if isinstance(source, Mapping):
+        if unknown := sorted(source.keys() - readings.keys()):
+            raise UsageError(f"the model has no organ '{unknown[0]}'. It has {', '.join(readings)}.")
+        sources = dict(source)
+        # An organ's own mask need not name it.
+        readings = {
+            organ: replace(each, labels=()) if each.labels == (organ,) else each for organ, each in readings.items()
+        }
+    else:
+        sources = dict.fromkeys(readings, source)
+
+    def load(organ: str) -> Shape | InputError:
+        try:
+            return load_shape(sources[organ], readings[organ])
+        except UsageError:
+            raise
+        except InputError as error:
+            return error
+
+    loaded = dict(zip(sources, parallel_map(load, sources), strict=True))
+    shapes = {organ: found for organ, found in loaded.items() if isinstance(found, Shape)}
+    if len({shape.fingerprint for shape in shapes.values()}) == 1 < len(shapes):
+        several = InputError("the input is one organ's surface, and the model has several. Give a label map.")
+        return {}, dict.fromkeys(loaded, several)
+    return shapes, {organ: found for organ, found in loaded.items() if isinstance(found, InputError)}
+
+
+def landmarks_by_organ(landmarks: Landmarks, anatomy: Anatomy) -> dict[str, dict[str, Points]]:
+    """Each landmark goes to the organ that knows its name, or else to the first, whose fit then says what is wrong."""
+    if isinstance(landmarks, str | Path):
+        landmarks = read_landmarks(Path(landmarks))
+
+    by_organ: dict[str, dict[str, Points]] = {}
+    for name, points in (landmarks or {}).items():
+        owner = next((part for part in anatomy.parts if name in part.landmarks), anatomy.parts[0])
+        by_organ.setdefault(owner.organ, {})[name] = np.reshape(points, (-1, 3)).astype(float)
+    return by_organ
+
+
+def label_values(organs: Sequence[str], readings: Mapping[str, Reading]) -> dict[str, int]:
+    """Each organ's value in a label map: its first label, if the user gave numbers, and else its place in the model."""
+    firsts = {organ: reading.labels[0] for organ, reading in readings.items() if reading.labels}
+    if len(organs) > 1 and firsts and all(label.isdecimal() for label in firsts.values()):
+        return {organ: int(label) for organ, label in firsts.items()}
+    return {organ: place for place, organ in enumerate(organs, 1)}
