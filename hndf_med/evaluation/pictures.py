@@ -21,7 +21,7 @@ try:
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file
 except ImportError as error:
-    raise InputError("FID needs an extra. Install hndf-med with [fid], or leave FID out with `no_fid=True`.") from error
+    raise InputError("FID needs an extra. Install hndf-med with [fid], or leave FID out with `fid=False`.") from error
 
 PICTURE_PX = 160
 
@@ -51,7 +51,7 @@ def find_weights(network: str | Path) -> Path:
     except Exception as error:
         raise InputError(
             f"{network}: could not be downloaded ({type(error).__name__}). "
-            "Give its model.safetensors file as `network=`, or leave FID out with `no_fid=True`."
+            "Give its model.safetensors file as `network=`, or leave FID out with `fid=False`."
         ) from error
 
 

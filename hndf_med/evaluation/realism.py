@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
+from hndf_med.kernel_cache.jit import njit
 from hndf_med.threads import parallel_map
 
 _POINTS = 512  # on each shape, for comparing all pairs

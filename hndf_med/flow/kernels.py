@@ -9,10 +9,10 @@ version. The weights' rank tells the decoders apart, and Numba drops the other b
 """
 
 import numpy as np
-from numba import njit
 
 from hndf_med.flow.lookup import Frame, Plane, cells, corners, inline, lookup, splat, trilinear, trilinear_splat
 from hndf_med.geometry.spaces import Array
+from hndf_med.kernel_cache.jit import njit
 from hndf_med.lanes import LANES, halves, lane, larger, load, positive, store, total
 
 _kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")

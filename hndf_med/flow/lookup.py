@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from hndf_med.flow.planes import Layout
 from hndf_med.geometry.spaces import Array
+from hndf_med.kernel_cache.jit import njit
 from hndf_med.lanes import LANES, load, store
 
 inline = njit(cache=True, fastmath=True, forceinline=True, error_model="numpy")

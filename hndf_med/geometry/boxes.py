@@ -4,10 +4,10 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numba import njit
 
 from hndf_med.geometry.spaces import Array, Faces, Points
 from hndf_med.geometry.surface import Surface
+from hndf_med.kernel_cache.jit import njit
 
 _LEAF = 6  # the most triangles in a box that is not split
 _BITS = 10  # of a Morton code, for each axis

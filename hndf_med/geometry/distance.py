@@ -1,13 +1,13 @@
 """Exact distances from points to a triangle mesh."""
 
 import numpy as np
-from numba import njit
 
 from hndf_med.geometry.boxes import MAX_DEPTH, box_tree
 from hndf_med.geometry.spaces import Array, Faces, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.vectors import Vector, dot
 from hndf_med.geometry.voxelise import crossing
+from hndf_med.kernel_cache.jit import njit
 
 
 def closest_points(surface: Surface, points: Points, *, slack: float = 0.0) -> tuple[Array, Array, Points]:

@@ -3,7 +3,6 @@
 from functools import cache
 
 import numpy as np
-from numba import njit
 from numpy.polynomial import Chebyshev
 from scipy import ndimage
 from skimage.measure import marching_cubes
@@ -11,6 +10,7 @@ from skimage.measure import marching_cubes
 from hndf_med.geometry.spaces import Array, Faces, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Volume
+from hndf_med.kernel_cache.jit import njit
 
 TERRACED_MM = (5.0, 6.5)  # slices are interpolated not at all below the first thickness, and fully above the second
 

@@ -5,10 +5,10 @@ the last answer; this one keeps its order and only refits its boxes.
 """
 
 import numpy as np
-from numba import njit
 from scipy.spatial import KDTree
 
 from hndf_med.geometry.spaces import Array, Points
+from hndf_med.kernel_cache.jit import njit
 from hndf_med.lanes import LANES, larger, load, smaller, store, total
 
 _LEAF = 8  # the most rows in a box that is not split

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from hndf_med.geometry.spaces import Array, Faces, Points, unit
 from hndf_med.geometry.surface import Surface
+from hndf_med.kernel_cache.jit import njit
 
 # Where the viewer stands. The view from below is that of an axial slice: the front up, the patient's right on the left.
 SIDES = {

@@ -3,12 +3,12 @@
 from functools import cache
 
 import numpy as np
-from numba import njit
 
 from hndf_med.geometry.meshing import cube_table
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.voxels import Pieces
+from hndf_med.kernel_cache.jit import njit
 
 
 def tunnel_count(surface: Surface) -> int:

@@ -1,8 +1,7 @@
 """Vectors as tuples, which Numba kernels keep in registers."""
 
-from numba import njit
-
 from hndf_med.geometry.spaces import Points
+from hndf_med.kernel_cache.jit import njit
 
 Vector = tuple[float, float, float]
 

@@ -7,11 +7,11 @@ for surfaces that cross themselves.
 from collections.abc import Mapping
 
 import numpy as np
-from numba import njit
 
 from hndf_med.geometry.spaces import Array, Faces, Points, affine_from, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.kernel_cache.jit import njit
 
 _VOXELS_IN_BOX = 1_500_000  # round an organ whose spacing is not given
 _RIM = 2  # the fewest empty voxels on each side of it

@@ -26,11 +26,13 @@ def as_flags(message: str) -> str:
     """Spell the options in a message as the command line does.
 
     The layers below name them as Python keywords in backticks. `flip='up-down'` becomes --flip up-down, `label=[1, 2]`
-    becomes --label 1 2, and both `masks=True` and the bare `label=` lose their value.
+    becomes --label 1 2, `fid=False` becomes --no-fid, and both `masks=True` and the bare `label=` lose their value.
     """
 
     def flag(keyword: re.Match[str]) -> str:
         name = keyword["name"].strip("_").replace("_", "-")
+        if keyword["value"] == "False":
+            return f"--no-{name}"
         value = re.sub(r"^True$|['\[\],]", "", keyword["value"])
         return f"--{name} {value}".strip()
 
