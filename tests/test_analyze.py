@@ -234,6 +234,16 @@ def test_left_is_mirrored_and_compared_with_right_within_patients(surfaces, tmp_
         assert min(case.volume_ml for case in study.cases) > 0
 
 
+def test_a_left_organ_that_was_not_fitted_as_a_mirror_image_stays_out(surfaces, tmp_path):
+    shapes = list(surfaces.values())
+    left = write_folder(tmp_path / "left", {str(n): mirrored(shapes[n]) if n else shapes[n] for n in range(5)})
+    right = write_folder(tmp_path / "right", {str(n): shapes[10 + n] for n in range(5)})
+    analyze(right, left=left, out=tmp_path / "out", permutations=19)
+    reasons = {item.name: item.reason for item in read_study(tmp_path / "out").left_out}
+    assert reasons.keys() == {"0_left", "0_right"}
+    assert "not fitted as a mirror image" in reasons["0_left"]
+
+
 def test_no_option_replaces_an_input(work, surfaces, tmp_path):
     table = Path(shutil.copy(work / "subjects.csv", tmp_path / "scores.csv"))
     with pytest.raises(InputError, match="is an input"):

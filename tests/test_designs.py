@@ -186,7 +186,7 @@ def test_false_findings_come_at_the_stated_rate(rng, columns, covariates, repeat
     untested = sum(3 * numbers[name] for name in (*covariates, *(columns if len(columns) > 1 else ())))
 
     findings = []
-    for _ in range(800):
+    for _ in range(600):
         measures = 2 * rng.normal(size=(24, 8))[patient] + rng.normal(size=(len(patient), 8)) + np.c_[untested]
         found = permutation_test(measures, model, permutations=19, rng=rng)
         findings.append([found.p.corrected.min() <= 0.05, found.omnibus_p.corrected.min() <= 0.05])

@@ -81,7 +81,7 @@ def load_both_sides(right: str | Path, left: str | Path) -> Cohort:
             f"{left}: its meshes do not correspond to those of {right}. Register both sides with one model, and the "
             "side that is its mirror image with `situs_inversus=True`."
         )
-    sides = {"right": first, "left": second}.items()
+    sides = {"right": _of_one_handedness(first), "left": _of_one_handedness(second)}.items()
     return replace(
         first,
         names=tuple(f"{case}_{side}" for side, part in sides for case in part.names),
@@ -104,6 +104,17 @@ def is_comparable(cohort: Cohort, mesh: Surface, model_hash: str) -> bool:
 def same_triangles(one: Surface, other: Surface) -> bool:
     """Whichever way they wind: tools that mirror a mesh reverse its triangles."""
     return len(one.vertices) == len(other.vertices) and np.array_equal(np.sort(one.faces), np.sort(other.faces))
+
+
+def _of_one_handedness(side: Cohort) -> Cohort:
+    """Warn of the cases of one side that were fitted the other way round, as a nearly symmetric organ can be."""
+    mostly_mirrored = 2 * len(side.mirrored) >= len(side.names)
+    doubt = f"was {'not ' if mostly_mirrored else ''}fitted as a mirror image, unlike the rest of its side"
+    warnings = dict(side.warnings)
+    for case in side.names:
+        if (case in side.mirrored) != mostly_mirrored:
+            warnings[case] = f"{warnings[case]}; {doubt}" if case in warnings else doubt
+    return replace(side, warnings=warnings)
 
 
 def _registered(folder: RegisteredFolder) -> Cohort:

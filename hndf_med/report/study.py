@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from hndf_med.analysis.findings import Effect, Omnibus, Prediction, SurfaceTest
+from hndf_med.analysis.findings import Effect, Omnibus, SurfaceTest
 from hndf_med.analysis.outliers import WORTH_A_LOOK
 from hndf_med.analysis.study import CaseScore, Study
 from hndf_med.report import study_charts, study_words
 from hndf_med.report.document import write_document
 from hndf_med.report.fits import CASE
-from hndf_med.report.numbers import format_figures, format_number, format_p, format_share
+from hndf_med.report.numbers import format_figures, format_p, format_share
 from hndf_med.report.packing import Topology
 from hndf_med.report.sections import (
     Column,
@@ -24,10 +24,10 @@ from hndf_med.report.sections import (
     conclusion_section,
     maps_section,
     modes_section,
-    table_section,
 )
 from hndf_med.report.sheet import write_contact_sheet
-from hndf_med.report.study_words import interval_words, measure_label, per_unit
+from hndf_med.report.study_tables import left_out_section, measures_section, prediction_sections
+from hndf_med.report.study_words import measure_label, per_unit
 from hndf_med.threads import parallel_map
 
 _SLIDERS = 8
@@ -39,12 +39,12 @@ def write_study_report(path: Path, study: Study) -> None:
     sections = [conclusion_section("Conclusion", "", study_words.findings(study))]
     sections += [_omnibus(study, test) if isinstance(test, Omnibus) else _effect(study, test) for test in study.tests]
     if study.tests:
-        sections.append(_measures(study))
+        sections.append(measures_section(study))
     if study.predictions:
-        sections += _predictions(study)
+        sections += prediction_sections(study)
     sections += [_modes(study), _cases(study)]
     if study.left_out:
-        sections.append(_left_out(study))
+        sections.append(left_out_section(study))
     if len(study.quality.compactness):
         note = "Higher compactness and lower distances are better."
         sections.append(charts_section("Quality of the shape model", note, study_charts.quality(study.quality)))
@@ -143,68 +143,6 @@ def _test_facts(test: Omnibus | Effect) -> list[Fact]:
     return [*facts, Fact("p for volume", format_p(test.volume.p))]
 
 
-def _measures(study: Study) -> Section:
-    columns = [
-        Column("effect", "Effect"),
-        Column("measure", "Measure"),
-        Column("estimate", "Estimate"),
-        Column("interval", "95 % CI"),
-        Column("size", "Effect size", 2),
-        Column("size_interval", "Its 95 % CI"),
-        Column("p", "p", 3, p_value=True),
-    ]
-    rows = [
-        {
-            "effect": test.title,
-            "measure": measure_label(found.measure),
-            "estimate": "" if found.estimate is None else format_figures(found.estimate, signed=True),
-            "interval": interval_words(found.interval),
-            "size": found.effect_size,
-            "size_interval": " to ".join(format_number(end, 2) for end in found.effect_size_interval or ()),
-            "p": found.p,
-        }
-        for test in study.tests
-        for found in test.measures
-    ]
-    note = (
-        "Effect sizes are in standard deviations, as Cohen's d is, and for a test of several groups partial η². "
-        "Each p is corrected for the number of contrasts, but not for the number of measures."
-    )
-    return table_section("Effects on each measure", note, columns, rows)
-
-
-def _predictions(study: Study) -> list[Section]:
-    def rows(prediction: Prediction) -> list[dict[str, object]]:
-        return [
-            {
-                "column": prediction.column,
-                "from": performance.features,
-                "auc" if prediction.groups else "r_squared": performance.score,
-                "interval": " to ".join(format_number(end, 2) for end in performance.interval),
-                "accuracy" if prediction.groups else "error": performance.second_score,
-                "p": performance.p,
-            }
-            for performance in (prediction.shape, prediction.volume)
-        ]
-
-    columns = [
-        Column("column", "Predicted"),
-        Column("from", "From"),
-        Column("auc", "AUC", 2),
-        Column("r_squared", "R²", 2),
-        Column("interval", "95 % CI"),
-        Column("p", "p", 3, p_value=True),
-        Column("accuracy", "Balanced accuracy", 2),
-        Column("error", "Mean absolute error", 2),
-    ]
-    note = "The alignment and the modes were fitted without the patients who were predicted. Covariates are not used."
-    table = [row for prediction in study.predictions for row in rows(prediction)]
-    return [
-        table_section(study_words.PREDICTION_TITLE, note, columns, table),
-        charts_section("Predicted against true", "", list(map(study_charts.prediction, study.predictions))),
-    ]
-
-
 def _modes(study: Study) -> Section:
     model = study.shape_model
     movements_mm = model.movements_mm[:_SLIDERS]
@@ -261,8 +199,3 @@ def _cases(study: Study) -> Section:
         reference=("Mean shape", mean.vertices),
         scale=Scale("Deviation", "SD", 5, legend, signed=True),
     )
-
-
-def _left_out(study: Study) -> Section:
-    rows = [{"name": entry.name, "reason": entry.reason} for entry in study.left_out]
-    return table_section(study_words.LEFT_OUT_TITLE, "", [Column("name", "Name"), Column("reason", "Why")], rows)

@@ -1,0 +1,75 @@
+"""The tables of a study's report."""
+
+from hndf_med.analysis.findings import Prediction
+from hndf_med.analysis.study import Study
+from hndf_med.report import study_charts, study_words
+from hndf_med.report.numbers import format_figures, format_number
+from hndf_med.report.sections import Column, Section, charts_section, table_section
+from hndf_med.report.study_words import interval_words, measure_label
+
+
+def measures_section(study: Study) -> Section:
+    columns = [
+        Column("effect", "Effect"),
+        Column("measure", "Measure"),
+        Column("estimate", "Estimate"),
+        Column("interval", "95 % CI"),
+        Column("size", "Effect size", 2),
+        Column("size_interval", "Its 95 % CI"),
+        Column("p", "p", 3, p_value=True),
+    ]
+    rows = [
+        {
+            "effect": test.title,
+            "measure": measure_label(found.measure),
+            "estimate": "" if found.estimate is None else format_figures(found.estimate, signed=True),
+            "interval": interval_words(found.interval),
+            "size": found.effect_size,
+            "size_interval": " to ".join(format_number(end, 2) for end in found.effect_size_interval or ()),
+            "p": found.p,
+        }
+        for test in study.tests
+        for found in test.measures
+    ]
+    note = (
+        "Effect sizes are in standard deviations, as Cohen's d is, and for a test of several groups partial η². "
+        "Each p is corrected for the number of contrasts, but not for the number of measures."
+    )
+    return table_section("Effects on each measure", note, columns, rows)
+
+
+def prediction_sections(study: Study) -> list[Section]:
+    def rows(prediction: Prediction) -> list[dict[str, object]]:
+        return [
+            {
+                "column": prediction.column,
+                "from": performance.features,
+                "auc" if prediction.groups else "r_squared": performance.score,
+                "interval": " to ".join(format_number(end, 2) for end in performance.interval),
+                "accuracy" if prediction.groups else "error": performance.second_score,
+                "p": performance.p,
+            }
+            for performance in (prediction.shape, prediction.volume)
+        ]
+
+    columns = [
+        Column("column", "Predicted"),
+        Column("from", "From"),
+        Column("auc", "AUC", 2),
+        Column("r_squared", "R²", 2),
+        Column("interval", "95 % CI"),
+        Column("p", "p", 3, p_value=True),
+        Column("accuracy", "Balanced accuracy", 2),
+        Column("error", "Mean absolute error", 2),
+    ]
+    note = "The alignment and the modes were fitted without the patients who were predicted. Covariates are not used."
+    table = [row for prediction in study.predictions for row in rows(prediction)]
+    return [
+        table_section(study_words.PREDICTION_TITLE, note, columns, table),
+        charts_section("Predicted against true", "", list(map(study_charts.prediction, study.predictions))),
+    ]
+
+
+def left_out_section(study: Study) -> Section:
+    rows = [{"name": entry.name, "reason": entry.reason} for entry in study.left_out]
+    return table_section(study_words.LEFT_OUT_TITLE, "", [Column("name", "Name"), Column("reason", "Why")], rows)
