@@ -38,7 +38,7 @@ def study_notes(
         notes.append(f"Cases with the same {subjects.patient_column} were taken as scans of one patient.")
     if options.left and not cohort.mirrored.intersection(selection.used):
         notes.append(
-            "Neither side was registered as a mirror image. That is right only if you mirrored one beforehand."
+            "Neither side was registered as a mirror image. That is right only if you mirrored one first."
         )
     elif cohort.mirrored and not options.left:
         mirrored = sorted(cohort.mirrored)
