@@ -118,7 +118,8 @@ class Firefox(Browser):
 @contextmanager
 def chromium(executable, _folder):
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+        unused = ("gpu", "software-rasterizer", "quic", "background-networking", "component-update")
+        quiet = [f"--disable-{feature}" for feature in unused]
         browser = playwright.chromium.launch(
             executable_path=executable, args=quiet, ignore_default_args=["--hide-scrollbars"]
         )

@@ -25,12 +25,10 @@ HELPERS = """(() => {
 
   window.shown = (css) => [...document.querySelectorAll(css)].filter((each) => each.checkVisibility());
   window.settled = async (busy) => {
-    const frame = () => new Promise(requestAnimationFrame);
-    await frame();
-    while (!document.querySelector("footer") || shown(busy).length) await frame();
+    while (!document.querySelector("footer") || shown(busy).length) await new Promise((wake) => setTimeout(wake, 30));
   };
   window.unpacked = () => settled(".detail[aria-busy=true]");
-  window.atRest = () => settled("[aria-busy=true]");
+  window.atRest = () => new Promise(requestAnimationFrame).then(() => settled("[aria-busy=true]"));
 })()"""
 
 
