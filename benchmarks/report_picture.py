@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 import hndf_med
 
 CASES = 12
-WINDOW = {"width": 1400, "height": 1080}
+WINDOW = {"width": 1400, "height": 1010}
 
 
 def main(picture: str) -> None:

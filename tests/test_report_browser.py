@@ -82,6 +82,8 @@ def registration(tmp_path_factory):
     shifted = oblique_mask((30, 20, 12), CENTRE + np.array([8, -8, 0]))
     second_piece = oblique_mask((10, 10, 10), CENTRE + np.array([55, 0, 0]))
 
+    speck = Volume(np.ones((2, 2, 2), bool), affine_from(np.eye(3), CENTRE + np.array([200, 0, 100])))
+
     arch = bent(ellipsoid((60, 6, 6)))
     grid = Grid((80, 20, 80), affine_from(np.eye(3), np.array([-40, -10, -40])))
     arch_fit = (arch, 3 * np.eye(400)[ARCH_VERTEX], Volume(voxelise(arch, grid), grid.affine))
@@ -97,7 +99,7 @@ def registration(tmp_path_factory):
 
     cases = [
         MadeCase(row("good", 2, dice=0.98765), shape, distance_mm, mask),
-        MadeCase(row("poor", 10, dice=0.80244), shape, distance_mm, shifted),
+        MadeCase(row("poor", 10, dice=0.80244), shape, distance_mm, shifted, speck),
         MadeCase(row("arch", 1.5), *arch_fit),
         MadeCase(row("pieces", 0.2, message="; ".join(WARNINGS)), shape, distance_mm, mask, second_piece),
         MadeCase(row(MARKUP, 0.1, message="is cut off"), shape, cut_off),
@@ -261,6 +263,12 @@ def test_a_dropped_piece_shows_in_its_own_colour(show, registration):
 
     page.open_case("good")
     assert not green(page.picture()).any()
+
+    alone = solid(page.picture())
+    page.open_case("poor")  # whose far speck does not shrink the organ
+    assert np.array_equal(solid(page.picture()), alone)
+    page.push("Dropped piece")
+    assert all(green(page.picture(".slice", plane)).any() for plane in range(3))
 
 
 @in_firefox_too

@@ -12,11 +12,13 @@ from hndf_med.geometry.spaces import Array, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import directed_edges
 from hndf_med.geometry.volume import Volume
-from hndf_med.geometry.voxels import Pieces, cropped
+from hndf_med.geometry.voxels import Pieces, bounding_box, cropped
 from hndf_med.report.numbers import format_figures
 
 _LEVELS = 4095  # steps of 0.05 mm on a liver
-_LARGE_SHARE = 0.01  # of the organ. Less than this is a speck, which is drawn but not opened on
+_LARGE_SHARE = 0.01  # of the organ. Less than this is a speck, for which the views make no room
+_MOST_SURFACES = 20  # of dropped pieces. A speckled mask has thousands, which only the slices show
+_LEAST_SURFACE = 0.05  # of the largest dropped piece, so that a far speck does not stretch the view of a large one
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,11 @@ class PackedMask:
 
 @dataclass(frozen=True)
 class PackedPieces:
-    """What was dropped from a mask, as voxels and as a surface.
+    """What was dropped from a mask, as voxels, and its main pieces as a surface.
 
     Attributes:
         inside: A point in the largest piece.
-        large: Whether the slices should open there.
+        large: Whether the views should make room for it, and the slices open there.
     """
 
     mask: PackedMask
@@ -99,7 +101,16 @@ def pack_mask(mask: Volume) -> PackedMask:
 def pack_dropped(dropped: Volume, kept: Volume) -> PackedPieces:
     """The voxels that cleaning left out of the mask `kept`."""
     dropped = cropped(dropped, margin=1)
-    surface = mask_surface(dropped)
+    pieces = Pieces.of(dropped.voxels)
+    sizes = pieces.sizes
+    largest_first = np.argsort(-sizes, kind="stable")[:_MOST_SURFACES]
+    main = largest_first[sizes[largest_first] >= _LEAST_SURFACE * sizes.max()]
+
+    def volume_of(chosen: Array) -> Volume:
+        voxels = pieces.mask(np.isin(pieces.piece, chosen))
+        return cropped(Volume(voxels, dropped.affine), bounding_box(voxels) or (), margin=1)
+
+    surface = mask_surface(volume_of(main))
     topology = Topology(surface)
     volume_ml = _volume_ml(dropped)
 
@@ -107,7 +118,7 @@ def pack_dropped(dropped: Volume, kept: Volume) -> PackedPieces:
         mask=pack_mask(dropped),
         topology=topology.packed,
         vertices=topology.field(surface.vertices),
-        inside=_inside_largest_piece(dropped),
+        inside=_central_voxel(volume_of(main[:1])),
         large=volume_ml >= _LARGE_SHARE * _volume_ml(kept),
         legend=f"Dropped from the mask, and not fitted ({format_figures(volume_ml, 2)} mL)",
     )
@@ -117,11 +128,9 @@ def _volume_ml(mask: Volume) -> float:
     return float(np.count_nonzero(mask.voxels) * mask.grid.voxel_mm3 / 1000)
 
 
-def _inside_largest_piece(mask: Volume) -> Array:
-    """Its voxel nearest to its centre, which a curved piece does not hold itself."""
-    pieces = Pieces.of(mask.voxels)
-    largest = pieces.mask(pieces.piece == pieces.sizes.argmax())
-    points = apply_affine(mask.affine, np.argwhere(largest))
+def _central_voxel(piece: Volume) -> Array:
+    """The voxel nearest to the centre, which a curved piece does not hold itself."""
+    points = apply_affine(piece.affine, np.argwhere(piece.voxels))
     return points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
 
 

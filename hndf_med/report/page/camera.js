@@ -3,7 +3,7 @@ const DRAG_PX_PER_RADIAN = 120;
 const VIEWPOINTS = evenDirections(200); // some 14 degrees apart
 
 /**
- * How the views of one viewer are seen. A view is {mesh, pieces, opposite}, where `pieces` are further meshes.
+ * How the views of one viewer are seen. A view is {mesh, pieces, opposite}, and each piece is {mesh, large}.
  *
  * The middle of a curved organ's box is empty space, so a camera that is zoomed in holds on to a vertex instead: its
  * anchor. A vertex is the same anatomy on every mesh, so the place stays in sight from one case to the next.
@@ -91,11 +91,14 @@ class Camera {
 
   #pivot(view) {
     if (this.#anchor !== undefined) return view.mesh.point(this.#anchor);
-    return boundsOf(...meshesOf(view).map((mesh) => mesh.vertices)).centre;
+    return boundsOf(...framedMeshesOf(view).map((mesh) => mesh.vertices)).centre;
   }
 }
 
 const meshesOf = ({ mesh, pieces = [] }) => [mesh, ...pieces.map((piece) => piece.mesh)];
+
+/** A speck can lie far away, and making room for it would leave the organ tiny. */
+const framedMeshesOf = ({ mesh, pieces = [] }) => meshesOf({ mesh, pieces: pieces.filter(({ large }) => large) });
 
 /** How far the points of `clouds` lie from `centre`, at most, along `direction` or against it. */
 function reachAlong(direction, centre, clouds) {

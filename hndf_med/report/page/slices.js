@@ -15,7 +15,8 @@ class Slices {
   #mesh;
   #mask;
   #layers = []; // {mask, key}: the mask, and what was dropped from it
-  #bounds;
+  #bounds; // of all that there is to see
+  #frame; // the bounds without any specks, which the panels hold when zoomed out
   #point; // where the planes meet
   #focus; // the middle of the panels, when zoomed in
   #zoom = 1;
@@ -30,7 +31,7 @@ class Slices {
     this.element = box("stack together", panels, box("toolbar", this.#legendBox, controls));
   }
 
-  /** Show `mask` under `mesh` at `point`. `dropped`, if given, is {mask, key}. Without a mask, show nothing. */
+  /** Show `mask` under `mesh` at `point`. `dropped`, if given, is {mask, key, large}. Without a mask, show nothing. */
   show({ mesh, mask, dropped, point }) {
     this.element.hidden = !mask;
     this.#mask = mask;
@@ -39,6 +40,7 @@ class Slices {
     this.#mesh = mesh;
     this.#layers = [{ mask, key: MASK_KEY }, ...(dropped ? [dropped] : [])];
     this.#bounds = boundsOf(mesh.vertices, ...this.#layers.map((layer) => layer.mask.corners));
+    this.#frame = dropped?.large ? this.#bounds : boundsOf(mesh.vertices, mask.corners);
     this.#legendBox.replaceChildren(legendElement({ keys: [MESH_KEY, ...this.#layers.map(({ key }) => key)] }));
     this.moveTo(point);
   }
@@ -111,10 +113,14 @@ class Slices {
   }
 
   #projection({ axes, axis, screen }) {
-    const [x, y, z] = this.#bounds.size;
-    const middle = this.#zoom > 1 ? this.#focus : this.#bounds.centre;
+    const [x, y, z] = this.#frame.size;
     const perMm = this.#zoom * fittingScale(screen.size, [Math.max(x, y), Math.max(y, z)]);
-    return new Projection({ ...screen.size, axes, centre: middle.with(axis, this.#point[axis]), perMm });
+    const centredOn = (middle) =>
+      new Projection({ ...screen.size, axes, perMm, centre: middle.with(axis, this.#point[axis]) });
+    if (this.#zoom > 1) return centredOn(this.#focus);
+
+    const whole = centredOn(this.#frame.centre);
+    return whole.shows(this.#point) ? whole : centredOn(this.#point);
   }
 
   #draw() {

@@ -3,7 +3,7 @@ const WHEEL_PX_PER_DOUBLING = 300;
 const REST_MS = 200; // after the last change, until the smooth picture is drawn
 const HINT = "Drag to turn, Shift-drag to pan";
 
-/** What is drawn for a view {mesh, paint, title, pieces, opposite}. Each of its pieces is {mesh, paint, key}. */
+/** What is drawn for a view {mesh, paint, title, pieces, opposite}. Each of its pieces is {mesh, paint, key, large}. */
 const layersOf = (view) => [view, ...(view.pieces ?? [])];
 
 /** One or two 3D views of meshes with the same triangles. They share a camera, a legend and a marked vertex. */
@@ -39,7 +39,7 @@ class Viewer {
   show(views, { title, frame }) {
     this.#views = views;
     this.#title = title;
-    this.#camera.hold(frame?.map((mesh) => [mesh]) ?? views.map(meshesOf));
+    this.#camera.hold(frame?.map((mesh) => [mesh]) ?? views.map(framedMeshesOf));
     this.#screens.forEach(({ element }, index) => (element.hidden = index >= views.length));
     this.#legendBox.replaceChildren(legendElement(this.#legend));
     this.#redraw();
