@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from hndf_med.api.groups import Registrations, Samples
-from hndf_med.api.patients import Landmarks, label_values, landmarks_by_organ, load_organs
+from hndf_med.api.patients import Landmarks, Sources, label_values, landmarks_by_organ, load_organs
 from hndf_med.api.precision import fitting_mode
 from hndf_med.api.results import Registration, Sample
 from hndf_med.errors import InputError, refuse
@@ -22,7 +22,6 @@ from hndf_med.model.weights import MODEL_FORMAT, format_entry
 from hndf_med.registration.organs import register_organs
 from hndf_med.registration.register import Fit
 from hndf_med.settings import FitSettings, Flip, Side, Space
-from hndf_med.shapes.load import Source
 from hndf_med.shapes.organ_labels import OrganLabels, label_words, organ_readings
 from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.samples import SdfSamples
@@ -121,7 +120,7 @@ class Model(nn.Module):
 
     def register(
         self,
-        source: Source | Mapping[str, Source],
+        source: Sources,
         *,
         label: OrganLabels = (),
         side: Side | None = None,
@@ -130,7 +129,7 @@ class Model(nn.Module):
         situs_inversus: bool = False,
         landmarks: Landmarks = None,
         fit: FitSettings = FitSettings(),
-        samples: Mapping[str, SdfSamples] | None = None,
+        samples: Mapping[str, SdfSamples | None] | None = None,
     ) -> Registration | Registrations:
         """Fit the template to one patient.
 
@@ -166,7 +165,7 @@ class Model(nn.Module):
                 shapes,
                 anatomy,
                 landmarks=landmarks_by_organ(landmarks, anatomy),
-                samples=samples or {},
+                samples={organ: each for organ, each in (samples or {}).items() if each},
                 situs_inversus=situs_inversus,
                 settings=fit,
             )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, Union
 
 import numpy as np
 
@@ -16,17 +16,17 @@ from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.shape import Shape
 from hndf_med.threads import parallel_map
 
+# One input for all the organs, or one for each. An error stands for an organ that the caller could not read.
+Sources: TypeAlias = Union[Source, Mapping[str, Union[Source, InputError]]]  # noqa: UP007 (Source names absent types)
 Landmarks: TypeAlias = Mapping[str, Points] | str | Path | None
 
 
-def load_organs(
-    source: Source | Mapping[str, Source], readings: Mapping[str, Reading]
-) -> tuple[dict[str, Shape], dict[str, InputError]]:
+def load_organs(source: Sources, readings: Mapping[str, Reading]) -> tuple[dict[str, Shape], dict[str, InputError]]:
     """The shapes of the organs that could be read, and why each of the others could not."""
     if isinstance(source, Mapping):
         if unknown := sorted(source.keys() - readings.keys()):
             raise UsageError(f"the model has no organ '{unknown[0]}'. It has {', '.join(readings)}.")
-        sources = dict(source)
+        sources: dict[str, Source | InputError] = dict(source)
         # An organ's own mask need not name it.
         readings = {
             organ: replace(each, labels=()) if each.labels == (organ,) else each for organ, each in readings.items()
@@ -35,8 +35,11 @@ def load_organs(
         sources = dict.fromkeys(readings, source)
 
     def load(organ: str) -> Shape | InputError:
+        source = sources[organ]
+        if isinstance(source, InputError):
+            return source
         try:
-            return load_shape(sources[organ], readings[organ])
+            return load_shape(source, readings[organ])
         except UsageError:
             raise
         except InputError as error:

@@ -33,8 +33,8 @@ def find_root(name: str) -> str:
 def with_weights(network: Model, model: str | Path, device: str = "cpu") -> Model:
     """`network`, holding the weights of `model`. Weights of another template bring their own sizes."""
     trained = load_model(model, device)
-    same_sizes = organ_sizes(network.organ_model) == organ_sizes(trained.organ_model)
-    if same_sizes and _same_shapes(network, trained):
+    ours, theirs = ([organ_sizes(part) for part in each.anatomy.parts] for each in (network, trained))
+    if ours == theirs and _same_shapes(network, trained):
         network.load_state_dict(trained.state_dict())
     else:
         adopt(network, trained)
@@ -55,6 +55,8 @@ def with_generator_weights(network: Generator, model: Model, file: str | Path | 
 
 def adopt(network: nn.Module, trained: nn.Module) -> None:
     """Give `network` the layers and buffers of `trained`, whatever their sizes are."""
+    for name, _ in list(network.named_children()):
+        delattr(network, name)
     for name, part in (*trained.named_children(), *trained.named_buffers(recurse=False)):
         setattr(network, name, part)
 

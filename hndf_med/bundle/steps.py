@@ -1,21 +1,25 @@
 """The work of the four bundle configs. Each step hands MONAI's components to the function that its command calls."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from monai.data import Dataset
 
+from hndf_med.api.groups import Registrations
 from hndf_med.api.loading import load_model
 from hndf_med.api.model import Model
 from hndf_med.api.results import Registration
 from hndf_med.bundle.networks import adopt
+from hndf_med.errors import InputError
 from hndf_med.generation.generator import Generator
 from hndf_med.generation.inferer import SeededDiffusionInferer
 from hndf_med.generation.sampling import Sampler
 from hndf_med.io.cases import Case
 from hndf_med.io.discovery import find_cases
 from hndf_med.io.labels import as_labels
-from hndf_med.jobs.datasets import KEY, DatasetCases
+from hndf_med.jobs.datasets import KEY, ORGAN, DatasetCases
 from hndf_med.jobs.options import Inputs, Labels, Split
 from hndf_med.jobs.register_cases import Landmarks, Method, Outputs, register_cases
 from hndf_med.jobs.results import BatchResult
@@ -23,31 +27,61 @@ from hndf_med.jobs.train_cases import organ_name, train_cases
 from hndf_med.model.network import organ_architecture
 from hndf_med.model.organ import OrganModel
 from hndf_med.settings import DiffusionSettings, Flip, Side, Space, TrainSettings
+from hndf_med.shapes.organ_labels import label_names, named_labels, organ_readings
 from hndf_med.shapes.reading import Reading
+from hndf_med.shapes.shape import Shape
 from hndf_med.transforms.inferers import RegistrationInferer
 
 
-def reading(
+@dataclass(frozen=True)
+class Choice:
+    """What is read from each case.
+
+    Attributes:
+        reading: The options as they were given.
+        organs: How each organ is read.
+    """
+
+    reading: Reading
+    organs: Mapping[str, Reading]
+
+    @property
+    def shared(self) -> Reading:
+        """The first transform's options. With several organs, each item's case carries its own labels."""
+        if len(self.organs) > 1:
+            return replace(self.reading, labels=(), organ=None)
+        return next(iter(self.organs.values()))
+
+
+def choice(
     label: Labels = (),
-    organ: str | None = None,
+    organs: Sequence[str] | str = (),
     side: Side | None = None,
     flip: Flip | None = None,
     input_space: Space | None = None,
-) -> Reading:
-    """The options that the first transform reads each case with."""
-    labels = as_labels(label)
-    return Reading(labels=labels, organ=organ or organ_name(labels), side=side, flip=flip, input_space=input_space)
+) -> Choice:
+    """`organs` are a model's. In training they follow from the labels, unless one is named."""
+    reading = Reading(labels=as_labels(label), side=side, flip=flip, input_space=input_space)
+    names = as_labels(organs) or list(named_labels(reading.labels)) or [organ_name(reading.labels)]
+    return Choice(reading, organ_readings(names, reading))
 
 
-def datalist(inputs: Inputs, reading: Reading, split: Split) -> list[dict[str, Case]]:
-    """An item for each case among masks, meshes, folders and manifests, as the commands find them."""
-    return [{KEY: case} for case in find_cases(inputs, labels=reading.labels, organ=reading.organ, split=split)]
+def datalist(inputs: Inputs, choice: Choice, split: Split) -> list[dict[str, Any]]:
+    """An item for each case, or each case and organ, among masks, meshes, folders and manifests."""
+    cases = find_cases(inputs, labels=label_names(choice.organs), split=split)
+    if len(choice.organs) == 1:
+        return [{KEY: case} for case in cases]
+    return [
+        {KEY: replace(case, labels=reading.labels), ORGAN: organ}
+        for case in cases
+        for organ, reading in choice.organs.items()
+    ]
 
 
 def register_dataset(
     *,
     dataset: Dataset,
-    reading: Reading,
+    choice: Choice,
     network: Model,
     inferer: RegistrationInferer,
     out: str | Path,
@@ -60,18 +94,24 @@ def register_dataset(
     cases = DatasetCases(dataset)
     model = network.with_vertices(vertices)
 
-    def register_case(case: Case, points: Landmarks) -> Registration:
-        shape, samples = cases.load(case)
-        return inferer(shape, model, landmarks=points, samples={model.organ: samples} if samples else None)
+    def register_case(case: Case, points: Landmarks) -> Registration | Registrations:
+        shapes: dict[str, Shape | InputError] = {}
+        samples = {}
+        for organ in choice.organs:
+            try:
+                shapes[organ], samples[organ] = cases.load(case, organ)
+            except InputError as error:
+                shapes[organ] = error
+        return inferer(shapes, model, label=choice.reading.labels, landmarks=points, samples=samples)
 
-    method = Method(model, register_case, reading, inferer.fit, inferer.situs_inversus, cases.description)
+    method = Method(model, register_case, choice.reading, inferer.fit, inferer.situs_inversus, cases.description)
     return register_cases(cases.cases, method, Path(out), outputs, landmarks=landmarks, overwrite=overwrite)
 
 
 def train_representation(
     *,
     dataset: Dataset,
-    reading: Reading,
+    choice: Choice,
     network: Model,
     out: str | Path,
     representation: TrainSettings = TrainSettings(),
@@ -88,7 +128,7 @@ def train_representation(
         cases.load_with_samples,
         loading=cases.description,
         out=out,
-        organ=reading.organ or organ_name(reading.labels),
+        organ=next(iter(choice.organs)),
         landmarks=landmarks,
         parts=parts,
         generator=False,

@@ -4,6 +4,7 @@ from typing import Any
 
 from monai.inferers import Inferer
 
+from hndf_med.api.groups import Registrations
 from hndf_med.api.results import Registration
 from hndf_med.settings import FitSettings
 
@@ -20,7 +21,9 @@ class RegistrationInferer(Inferer):
         self.fit = fit
         self.situs_inversus = situs_inversus
 
-    def __call__(self, inputs: Any, network: Any, *args: Any, **kwargs: Any) -> Registration:
+    def __call__(self, inputs: Any, network: Any, *args: Any, **kwargs: Any) -> Registration | Registrations:
         """`inputs` and `kwargs` are what `Model.register` takes, and `network` is the model."""
-        result: Registration = network.register(inputs, fit=self.fit, situs_inversus=self.situs_inversus, **kwargs)
+        result: Registration | Registrations = network.register(
+            inputs, fit=self.fit, situs_inversus=self.situs_inversus, **kwargs
+        )
         return result

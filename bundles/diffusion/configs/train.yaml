@@ -82,11 +82,11 @@ flip: null
 input_space: null
 split: training
 
-reading:
+choice:
   _target_: hndf_med.bundle.checked
-  of: hndf_med.bundle.steps.reading
+  of: hndf_med.bundle.steps.choice
   label: "@label"
-  organ: $@representation.organ
+  organs: $@representation.organ_names
   side: "@side"
   flip: "@flip"
   input_space: "@input_space"
@@ -96,11 +96,11 @@ preprocessing:
   transforms:
     - _target_: hndf_med.transforms.LoadOrgand
       keys: label
-      labels: $@reading.labels
-      organ: $@reading.organ
-      side: $@reading.side
-      flip: $@reading.flip
-      input_space: $@reading.input_space
+      labels: $@choice.shared.labels
+      organ: $@choice.shared.organ
+      side: $@choice.shared.side
+      flip: $@choice.shared.flip
+      input_space: $@choice.shared.input_space
       stored_samples: true
     - _target_: hndf_med.transforms.CleanMaskd
       keys: label
@@ -118,7 +118,7 @@ datalist:
   _target_: hndf_med.bundle.checked
   of: hndf_med.bundle.steps.datalist
   inputs: "@data"
-  reading: "@reading"
+  choice: "@choice"
   split: "@split"
 
 dataset:

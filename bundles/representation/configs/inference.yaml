@@ -48,11 +48,11 @@ flip: null
 input_space: null
 split: all
 
-reading:
+choice:
   _target_: hndf_med.bundle.checked
-  of: hndf_med.bundle.steps.reading
+  of: hndf_med.bundle.steps.choice
   label: "@label"
-  organ: $@network.organ
+  organs: $@network.organ_names
   side: "@side"
   flip: "@flip"
   input_space: "@input_space"
@@ -62,11 +62,11 @@ preprocessing:
   transforms:
     - _target_: hndf_med.transforms.LoadOrgand
       keys: label
-      labels: $@reading.labels
-      organ: $@reading.organ
-      side: $@reading.side
-      flip: $@reading.flip
-      input_space: $@reading.input_space
+      labels: $@choice.shared.labels
+      organ: $@choice.shared.organ
+      side: $@choice.shared.side
+      flip: $@choice.shared.flip
+      input_space: $@choice.shared.input_space
       stored_samples: true
     - _target_: hndf_med.transforms.CleanMaskd
       keys: label
@@ -86,7 +86,7 @@ datalist:
   _target_: hndf_med.bundle.checked
   of: hndf_med.bundle.steps.datalist
   inputs: "@data"
-  reading: "@reading"
+  choice: "@choice"
   split: "@split"
 
 dataset:
@@ -143,7 +143,7 @@ registration:
   _target_: hndf_med.bundle.run
   job: register_dataset
   dataset: "@dataset"
-  reading: "@reading"
+  choice: "@choice"
   network: "@network"
   inferer: "@inferer"
   outputs: "@outputs"
