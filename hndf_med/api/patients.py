@@ -47,10 +47,23 @@ def load_organs(source: Sources, readings: Mapping[str, Reading]) -> tuple[dict[
 
     loaded = dict(zip(sources, parallel_map(load, sources), strict=True))
     shapes = {organ: found for organ, found in loaded.items() if isinstance(found, Shape)}
-    if len({shape.fingerprint for shape in shapes.values()}) == 1 < len(shapes):
-        several = InputError("the input is one organ's surface, and the model has several. Give a label map.")
-        return {}, dict.fromkeys(loaded, several)
+    if problem := _not_one_patient(list(shapes.values())):
+        return {}, dict.fromkeys(loaded, InputError(problem))
     return shapes, {organ: found for organ, found in loaded.items() if isinstance(found, InputError)}
+
+
+def _not_one_patient(shapes: Sequence[Shape]) -> str:
+    """Why these cannot be several organs in their places; empty if they can."""
+    if len(shapes) < 2:
+        return ""
+    if len({shape.fingerprint for shape in shapes}) == 1:
+        return "the input is one organ's surface, and the model has several. Give a label map."
+
+    first = shapes[0].grid
+    on_one_grid = all(first and shape.grid and np.allclose(shape.grid.corners, first.corners) for shape in shapes)
+    if shapes[0].flip and not on_one_grid:
+        return "`flip=` would mirror each organ about its own middle. Give masks that lie on one grid."
+    return ""
 
 
 def landmarks_by_organ(landmarks: Landmarks, anatomy: Anatomy) -> dict[str, dict[str, Points]]:
