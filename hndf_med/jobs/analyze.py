@@ -45,19 +45,16 @@ def analyze(
         subjects: A CSV or a workbook with a row for each case, and the columns that the options below name.
         case_column: The column that holds the cases' names. By default, case, or the only column that holds them.
         sheet: The workbook's sheet. By default, the only one that lists the cases.
-        patient_column: For paired or repeated scans, the column that says whose each is. By default, one that is
-            named like patient_id.
+        patient_column: Says whose each scan is, for paired or repeated ones. By default, one named like patient_id.
         group: Test the differences between this column's groups.
         levels: Compare only these two groups: the reference, and the other one.
         contrasts: Compare only these pairs of groups, each written as OTHER-REFERENCE. By default, all pairs.
         regress: Test the slope against this column of numbers.
         interaction: Test whether the effect of the first of two columns depends on the second.
         covariates: Columns to hold fixed in those tests.
-        categorical: Columns whose numbers are only codes, such as a site's. They are held fixed too, unless they are
-            predicted.
+        categorical: Columns whose numbers are only codes, such as a site's. Held fixed too, unless predicted.
         predict: Predict these columns from shape, and from volume alone, by cross-validation.
-        left: The same scans' left organs, as a second folder. REGISTERED then holds the right ones, and each case
-            has a column named side, which is the default --group.
+        left: The left organs, if REGISTERED holds the right ones. Adds the column side, which is the default --group.
         regions: Measure the regions that are painted on the template, in a mesh with labels or in a label map.
         remove_size: Scale every case to the mean size, to study shape alone.
         include_warned: Also use the cases that register warned of. Otherwise they are only scored.

@@ -37,9 +37,7 @@ def study_notes(
     if subjects and subjects.patient_column and not (options.patient_column or options.left):
         notes.append(f"Cases with the same {subjects.patient_column} were taken as scans of one patient.")
     if options.left and not cohort.mirrored.intersection(selection.used):
-        notes.append(
-            "Neither side was registered as a mirror image. That is right only if you mirrored one first."
-        )
+        notes.append("Neither side was registered as a mirror image. That is right only if you mirrored one first.")
     elif cohort.mirrored and not options.left:
         mirrored = sorted(cohort.mirrored)
         notes.append(f"{len(mirrored)} case(s) are mirror images ({some(mirrored)}), and were mirrored back.")
