@@ -1,0 +1,172 @@
+"""From any valid mesh of a surface to a good one, in which only the surface's own edges and faces join its nodes.
+
+A chord, which is an inner edge or face between surface nodes alone, lies outside the organ in any patient whose
+surface bends the other way there. No motion of inner nodes could mend that, so the template has no chords.
+"""
+
+import math
+
+import numpy as np
+
+from hndf_med.geometry.spaces import Array, Faces, Points
+from hndf_med.kernel_cache.jit import njit
+from hndf_med.volumetric.elements import EDGES, OPPOSITE_FACES, distinct, simplex_keys
+from hndf_med.volumetric.smoothing import Objective, distortion, move_node, smooth
+from hndf_med.volumetric.stars import (
+    ELEMENTS,
+    NODES,
+    NONE,
+    EditableMesh,
+    Simplex,
+    add_node,
+    cone,
+    coned_elements,
+    contents,
+    is_crowded,
+    star_of,
+    with_room,
+)
+
+_ROUNDS = 6  # of smoothing and then editing
+_SWEEPS = 3  # of smoothing in each round
+_STEPS_OF_NEW_NODE = 4
+_FLIPPED_ABOVE = 1.5  # the distortion above which an element's edges and faces are tried for flips
+_REBUILT_ABOVE = 2.2  # and that above which nodes are removed or added too
+
+
+def without_chords(mesh: EditableMesh, faces: Faces) -> EditableMesh:
+    """Split each chord at a new node. `faces` are the surface's."""
+    for of_elements, of_faces in ((EDGES, EDGES[:3]), (OPPOSITE_FACES, np.arange(3)[None])):
+        size = of_elements.shape[1]
+        simplices = contents(mesh)[1][:, of_elements].reshape(-1, size)
+        simplices = distinct(simplices[simplices.max(axis=1) < mesh.on_surface], mesh.on_surface)[0]
+        own = simplex_keys(faces[:, of_faces].reshape(-1, size), mesh.on_surface)
+
+        for chord in simplices[~np.isin(simplex_keys(simplices, mesh.on_surface), own)].tolist():
+            mesh = with_room(mesh) if is_crowded(mesh) else mesh
+            split(mesh, (chord[0], chord[1], chord[-1]))
+    return mesh
+
+
+def improved(mesh: EditableMesh) -> EditableMesh:
+    """Smooth and edit by turns. Each edit lowers the sum of D^4 - 1 over the elements, and makes no chord."""
+    for rounds_left in range(_ROUNDS, -1, -1):
+        mesh = with_room(mesh)
+        smooth(mesh, mesh.nodes, Objective(), np.ones(mesh.counts[NODES], bool), _SWEEPS)
+        if rounds_left:
+            _edit_poor_elements(mesh)
+    return mesh
+
+
+@njit(cache=True, nogil=True)
+def settle(mesh: EditableMesh, node: int) -> None:
+    """Move a new node to where its elements are best."""
+    for _ in range(_STEPS_OF_NEW_NODE):
+        move_node(mesh, node, mesh.nodes, Objective(0.0, 0.0, 0.0))
+
+
+@njit(cache=True, nogil=True)
+def split(mesh: EditableMesh, simplex: Simplex) -> int:
+    """Put a new node in the middle of an inner edge or face, and settle it."""
+    a, b, c = simplex
+    middle = np.empty(3)
+    for axis in range(3):
+        ends = mesh.nodes[a, axis] + mesh.nodes[b, axis]
+        middle[axis] = ends / 2 if b == c else (ends + mesh.nodes[c, axis]) / 3
+
+    node = add_node(mesh, middle)
+    cone(mesh, simplex, node)
+    settle(mesh, node)
+    return node
+
+
+@njit(cache=True, nogil=True)
+def _edit_poor_elements(mesh: EditableMesh) -> None:
+    for element in range(mesh.counts[ELEMENTS]):
+        if mesh.elements[element, 0] == NONE or is_crowded(mesh):
+            continue
+        value = distortion(mesh.nodes, mesh.elements, element)
+        if value > _FLIPPED_ABOVE and not _flipped(mesh, element) and value > _REBUILT_ABOVE:
+            _rebuild(mesh, element)
+
+
+@njit(cache=True, nogil=True)
+def _flipped(mesh: EditableMesh, element: int) -> bool:
+    nodes = mesh.elements[element]
+    for edge in EDGES:
+        if _coned_if_better(mesh, (nodes[edge[0]], nodes[edge[1]], nodes[edge[1]])):
+            return True
+    for face in OPPOSITE_FACES:  # noqa: SIM110 (Numba has no `any` of a generator)
+        if _coned_if_better(mesh, (nodes[face[0]], nodes[face[1]], nodes[face[2]])):
+            return True
+    return False
+
+
+@njit(cache=True, nogil=True)
+def _rebuild(mesh: EditableMesh, element: int) -> None:
+    """Remove one of the element's nodes, or else split one of its edges, if that is better."""
+    nodes = mesh.elements[element].copy()
+    for node in nodes:
+        if _coned_if_better(mesh, (node, node, node)):
+            return
+
+    for edge in EDGES:
+        a, b = nodes[edge[0]], nodes[edge[1]]
+        if max(a, b) < mesh.on_surface or is_crowded(mesh):
+            continue
+        before = _cost(mesh.nodes, mesh.elements, star_of(mesh, (a, b, b)), math.inf)
+        node = split(mesh, (a, b, b))
+        if _cost(mesh.nodes, mesh.elements, star_of(mesh, (node, node, node)), before) < before:
+            return
+        cone(mesh, (node, node, node), a)  # which undoes the split
+
+
+@njit(cache=True, nogil=True)
+def _coned_if_better(mesh: EditableMesh, simplex: Simplex) -> bool:
+    """Cone an inner simplex from the best of the nodes round it, unless it is best as it is."""
+    if max(simplex[0], simplex[1], simplex[2]) < mesh.on_surface:
+        return False
+    star = star_of(mesh, simplex)
+    least = _cost(mesh.nodes, mesh.elements, star, math.inf)
+
+    best = NONE
+    tried = [simplex[0], simplex[1], simplex[2]]
+    for element in star:
+        for apex in mesh.elements[element]:
+            if apex in tried:
+                continue
+            tried.append(apex)
+            coned = coned_elements(mesh.elements, star, simplex, apex)
+            cost = _cost(mesh.nodes, coned, np.arange(len(coned)), least)
+            if cost < least and not _makes_chord(mesh, coned, apex):
+                least = cost
+                best = apex
+
+    if best != NONE:
+        cone(mesh, simplex, best)
+    return best != NONE
+
+
+@njit(cache=True, nogil=True)
+def _cost(nodes: Points, elements: Array, chosen: Array, limit: float) -> float:
+    """The sum of D^4 - 1, given up once it passes `limit`."""
+    cost = 0.0
+    for element in chosen:
+        value = distortion(nodes, elements, element)
+        cost += (value * value) * (value * value) - 1
+        if cost >= limit:
+            break
+    return cost
+
+
+@njit(cache=True, nogil=True)
+def _makes_chord(mesh: EditableMesh, coned: Array, apex: int) -> bool:
+    """Whether the cone has an edge or a face between surface nodes that the mesh has not."""
+    if apex >= mesh.on_surface:
+        return False
+    for nodes in coned:
+        for b in nodes:
+            for c in nodes:
+                if b <= c < mesh.on_surface and b != apex and c != apex and not len(star_of(mesh, (apex, b, c))):
+                    return True
+    return False
