@@ -17,8 +17,9 @@ import torch
 
 from hndf_med.flow.ode import TO_PATIENT, solve_fused, solve_plain
 from hndf_med.model.weights import load_organ_model
-from hndf_med.registration.fit import StageFit, SurfaceEnergy
+from hndf_med.registration.fit import StageFit
 from hndf_med.registration.matching import Cloud
+from hndf_med.registration.terms import level_energy
 from hndf_med.settings import FitSettings
 
 
@@ -37,10 +38,8 @@ def main() -> None:
         decoder.layout.texel / 3 * decoder.basis(torch.randn_like(decoder.zero_planes())) for decoder in flow.decoders
     ]
     cloud = Cloud.on(model.template, np.zeros((0, 4))).transformed(np.eye(4))
-    fit, energy = (
-        StageFit(model, model.template, code, level.stage),
-        SurfaceEnergy(model, model.template, cloud, [], level),
-    )
+    fit = StageFit(model, model.template, code, level.stage)
+    energy = level_energy(model.template, cloud, [], level, model.edge)
     energy.rematch(fit.vertices)
 
     def whole_flow(solve: Callable[..., torch.Tensor]) -> None:

@@ -1,4 +1,6 @@
-"""Every setting and its default. The command line, the bundle configs and the Python API all use these.
+"""The settings that a user may change, with their defaults, for the command line, the bundles and Python alike.
+
+Tuning constants, such as the limits of the checks, are not settings. Each stands in the module that uses it.
 
 Lengths are relative, so that one set of defaults serves a hippocampus and a liver. In *model space* the template
 has radius one. An *edge* is the side of a square that has a 5,000th of the template's area.
@@ -22,7 +24,8 @@ class _Checked:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            needed, values = name in self._needed.split(), value if isinstance(value, tuple | list) else (value,)
+            needed = name in self._needed.split()
+            values = value if isinstance(value, tuple | list) else (value,)
             negative = any(isinstance(each, int | float) and not 0 <= each < inf for each in values)
             if negative or (needed and not (values and all(values))):
                 raise UsageError(f"{name} is {value}, and must be {'above zero' if needed else 'zero or more'}.")
@@ -93,13 +96,13 @@ class Level(_Checked):
     Attributes:
         stage: Which stage; a model with fewer takes its last.
         rounds: How often points are matched afresh.
-        evaluations: Evaluations of the energy in each round.
+        evaluations: Evaluations of the energy by L-BFGS in each round.
         normal: The distance that a unit change of normal counts as, when matching.
         slide: The share of point-to-point distance in the point-to-plane distance.
-        knee: Distances count quadratically below this and linearly above it.
+        knee: The Huber threshold: distances count quadratically below it and linearly above it.
         stretch: The weight on changes of edge length.
         bend: The weight on the displacement's Laplacian.
-        tilt: The weight on the angle between the triangles and the patient's surface, and on slivers.
+        tilt: The weight on normal alignment: the angle between the triangles and the patient's surface, and slivers.
         coarse: Use the 1,000-vertex scaffold in place of the template's mesh.
     """
 

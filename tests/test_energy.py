@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 from hndf_med.geometry.nearest import Tree, oriented
 from hndf_med.geometry.spaces import unit
 from hndf_med.registration import energy, losses
-from hndf_med.registration.optimise import Descent
+from hndf_med.registration.optimise import LBFGS, Evaluation
 
 RNG = np.random.default_rng(0)
 MESH = sphere(levels=1)
@@ -31,18 +31,18 @@ def agree(fused, plain, values=VERTICES):
 
 def test_attraction():
     matches = energy.Matches(RNG.integers(len(FACES), size=30), random(30, 3), random(30, 3), random(30, 3), random(30))
-    blends, points, normals, weights = map(
-        torch.tensor, (matches.blends, matches.points, matches.normals, matches.weights)
+    barycentric, points, normals, weights = map(
+        torch.tensor, (matches.barycentric, matches.points, matches.normals, matches.weights)
     )
 
     def plain(x):
-        gaps = (blends[..., None] * x[FACES[matches.faces]]).sum(1) - points
+        gaps = (barycentric[..., None] * x[FACES[matches.faces]]).sum(1) - points
         return (weights * (((gaps * normals).sum(1) ** 2 + 0.1 * (gaps**2).sum(1) + 0.04).sqrt() - 0.2)).sum()
 
-    agree(lambda x, g: energy.attraction(MESH.with_vertices(x), matches, slide=0.1, knee=0.2, gradient=g), plain)
+    agree(lambda x, g: energy.attraction(MESH.with_vertices(x), matches, slide=0.1, huber=0.2, gradient=g), plain)
 
 
-def test_tilting():
+def test_normal_alignment():
     normals, weights = unit(random(len(FACES), 3)).astype(np.float32), random(len(FACES))
 
     def plain(x):
@@ -53,7 +53,7 @@ def test_tilting():
         assert 0 < excess.count_nonzero() < len(FACES)
         return (torch.tensor(weights) * (1 - cosines + 0.1 * excess**2)).sum()
 
-    agree(lambda x, g: energy.tilting(x, FACES, normals, weights, g), plain, VERTICES * np.float32([4, 1, 1]))
+    agree(lambda x, g: energy.normal_alignment(x, FACES, normals, weights, g), plain, VERTICES * np.float32([4, 1, 1]))
 
 
 def test_stretching():
@@ -88,10 +88,11 @@ def test_the_tree_finds_the_nearest_row_in_any_order_and_from_any_guess(count, s
     assert np.array_equal(Tree(rows).nearest(queries, rng.integers(count, size=40)), cKDTree(rows).query(queries)[1])
 
 
-def test_descent_solves_an_ill_conditioned_quadratic_over_several_runs():
-    scales, descent = np.geomspace(1, 100, 20, dtype=np.float32), Descent(np.zeros(20, np.float32))
+def test_lbfgs_solves_an_ill_conditioned_quadratic_over_several_runs():
+    scales = np.geomspace(1, 100, 20, dtype=np.float32)
+    solver = LBFGS(np.zeros(20, np.float32))
     for _ in range(12):
-        reached = descent.run(lambda x: (float(scales @ (x - 1) ** 2), 2 * scales * (x - 1), x), 8)
+        reached = solver.run(lambda x: Evaluation(float(scales @ (x - 1) ** 2), 2 * scales * (x - 1), x), 8)
     assert reached == pytest.approx(1, abs=1e-2)
 
 

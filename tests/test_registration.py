@@ -122,7 +122,7 @@ def test_crossings_are_remedied_inside_the_flow(pancreas, fit):
 @pytest.mark.parametrize(("axis", "flip"), [(0, "left-right"), (1, "front-back"), (2, "up-down")])
 def test_a_mirrored_organ_is_refused_or_taken_as_situs_inversus(pancreas, fit, axis, flip):
     mirror = np.diag(1 - 2 * np.eye(3)[axis])
-    with pytest.raises(InputError, match=f"mirrored.*--flip {flip}.*--situs-inversus"):
+    with pytest.raises(InputError, match=f"mirrored.*`flip='{flip}'`.*`situs_inversus=True`"):
         register_shape(patient(pancreas, mirror), pancreas)
     accepted = register_shape(patient(pancreas, mirror), pancreas, situs_inversus=True)
     assert not accepted.warnings and mean_gap(accepted.surface.vertices, fit.surface.vertices @ mirror) < 1.5
@@ -138,6 +138,19 @@ def test_a_mirrored_organ_is_refused_or_taken_as_situs_inversus(pancreas, fit, a
 )
 def test_a_false_header_is_doubted(liver, linear, doubt):
     assert doubt in " ".join(register_shape(patient(liver, linear), liver).warnings)
+
+
+def test_a_turned_organ_gets_the_correspondence_of_the_upright_one(pancreas, fit):
+    rotation = Rotation.from_euler("x", 90, degrees=True).as_matrix()
+    turned = register_shape(patient(pancreas, rotation), pancreas)
+    assert mean_gap(turned.surface.vertices, fit.surface.vertices @ rotation.T) < 1
+    [warning] = turned.warnings
+    assert "a quarter round the left-right axis" in warning and "mirror" not in warning
+
+
+def test_a_warp_that_is_not_a_number_is_refused(fit):
+    with pytest.raises(InputError, match="NaN"):
+        untangle(replace(fit.warp, code=[planes * np.nan for planes in fit.warp.code]))
 
 
 def test_another_organ_is_doubted(pancreas, liver):

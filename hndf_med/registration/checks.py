@@ -1,32 +1,50 @@
-"""Is this the model's organ, the right way round, and at a believable size?"""
+"""Is this the model's organ, the right way round, and at a believable size?
+
+Limits on a measure are in the cohort's robust standard deviations. Leads are differences of `Pose.cost`.
+"""
 
 from dataclasses import dataclass
-from itertools import product
-from typing import Literal
+from functools import cached_property
 
 import numpy as np
 
 from hndf_med.errors import InputError
 from hndf_med.model.organ import OrganModel
+from hndf_med.registration.findings import Finding, Wording
 from hndf_med.registration.matching import Cloud
-from hndf_med.registration.pose import Pose, find_pose
+from hndf_med.registration.orientation import (
+    AXES,
+    ORIENTATIONS,
+    UPRIGHT,
+    Explanation,
+    Orientation,
+    explain,
+    likeliest,
+    shortlist,
+    symmetry,
+)
+from hndf_med.registration.pose import SEARCH_POINTS, Pose, find_pose
+from hndf_med.settings import Flip
 
-_FLIPS = ("left-right", "front-back", "up-down")
-_UPRIGHT = (1, 1, 1)
+# A shape within both of these is plainly upright, and no other orientation is tried.
+_PLAIN_MISFIT = 1.0
 _PLAIN_TILT = np.radians(30)
-_PLAIN_MISFIT, _UNLIKE, _ODD_SIZE, _FLAT = 1.0, 3.5, 4.0, 3.5  # in the cohort's standard deviations
-_PERHAPS, _SURELY = 0.04, 0.16  # by how much another way round must cost less than the given one
 
+_UNLIKE = 3.5  # a larger misfit is another organ's
+_EXPLAINED = 2.5  # with a larger misfit, a shape is no better understood for being called mirrored
+_ODD_SIZE = 4.0
+_SMALL = 2.5  # an organ this far below the usual volume is more often incomplete than wrongly oriented
+_FLAT = 3.5
 
-Kind = Literal["mirrored", "may be mirrored", "turned", "unlike", "size", "proportions"]
+# A doubled slice spacing makes a shape both tall and large, where a tilt makes it only tall. Both limits are on the
+# logarithm of a ratio to the template, in standard deviations of the cohort's log volume.
+_TALL = 2.2
+_LARGE = 0.8
 
-
-@dataclass(frozen=True)
-class Finding:
-    """A reason to doubt a shape. `message` is one line for the user, with the remedy."""
-
-    kind: Kind
-    message: str
+_PERHAPS = 0.1  # the lead over every rotation from which a shape may be mirrored
+_SURELY = 0.2  # and from which it is; no sound organ in the training sets comes so far
+_INCOMPLETE_DOUBT = 0.25  # the further lead that is asked of a small or cut-off shape
+_SYMMETRY_DOUBT = 0.4  # and, times the model's `symmetry`, of any shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,55 +55,151 @@ class Verdict:
     findings: tuple[Finding, ...] = ()
 
 
-def checked_pose(
-    model: OrganModel, cloud: Cloud, volume_ml: float, *, situs_inversus: bool = False
-) -> tuple[Pose, list[str]]:
-    """The shape's pose, and reasons to doubt the shape. A mirrored one is refused, unless `situs_inversus`."""
-    verdict = examine(model, cloud, volume_ml, situs_inversus=situs_inversus)
+def checked_pose(model: OrganModel, cloud: Cloud, volume_ml: float) -> tuple[Pose, list[str]]:
+    """The shape's pose, and reasons to doubt the shape. A mirrored one is refused."""
+    verdict = examine(model, cloud, volume_ml)
     for finding in verdict.findings:
         if finding.kind == "mirrored":
             raise InputError(finding.message)
     return verdict.pose, [finding.message for finding in verdict.findings]
 
 
-def examine(model: OrganModel, cloud: Cloud, volume_ml: float, *, situs_inversus: bool = False) -> Verdict:
-    """The shape's pose, and reasons to doubt the shape."""
-    given, norms, organ = find_pose(model, cloud), model.norms, model.organ
-    flat = not len(cloud.cuts) and norms.flatness.deviations(cloud.flatness) > _FLAT
-    odd_size = abs(norms.volume_ml.deviations(volume_ml)) > _ODD_SIZE
-    if not flat and not odd_size and norms.misfit.deviations(given.misfit) < _PLAIN_MISFIT and given.tilt < _PLAIN_TILT:
-        return Verdict(given)
-    # A false spacing hides which way round an organ is, so a flat one is judged at the template's proportions.
-    stretch = model.template_mm.vertices.std(0) / cloud.points.std(0) if flat else np.ones(3)
-    poses = {signs: find_pose(model, cloud, np.diag(stretch * signs)) for signs in product((1, -1), repeat=3)}
-    signs = min(poses, key=lambda signs: poses[signs].cost)
-    lead, misfit = poses[_UPRIGHT].cost - poses[signs].cost, norms.misfit.deviations(poses[signs].misfit)
+def examine(
+    model: OrganModel,
+    cloud: Cloud,
+    volume_ml: float,
+    *,
+    situs_inversus: bool = False,
+    flip: Flip | None = None,
+    space_assumed: bool = False,
+) -> Verdict:
+    """The shape's pose, and reasons to doubt the shape. `flip` and `space_assumed` are as in `Shape`."""
+    wording = Wording(organ=model.organ, flip=flip, space_assumed=space_assumed)
+    return _Examination(model, cloud, volume_ml, wording, situs_inversus).verdict()
 
-    findings = []
-    if flat:
-        message = f"is implausibly flat for the model's {organ}; check the spacing and the label"
-        findings.append(Finding("proportions", message))
-    if odd_size:
-        sizes = f"{volume_ml:.4g} mL, where about {norms.volume_ml.median:.4g} mL is usual"
-        message = f"has an implausible size for the model's {organ} ({sizes}); check the spacing and the label"
-        findings.append(Finding("size", message))
-    if misfit > (_PLAIN_MISFIT if odd_size and not flat else _UNLIKE):
-        unlike = Finding("unlike", f"does not look like the model's {organ}; check the label and the model")
-        return Verdict(given, (unlike, *findings))
-    best = find_pose(model, cloud, np.diag(signs))
-    if lead < _PERHAPS:
-        return Verdict(given, tuple(findings))
-    if np.prod(signs) > 0:
-        turned = Finding("turned", "seems to lie turned half round; check the header")
-        return Verdict(best if lead > _SURELY else given, (*findings, turned))
-    if situs_inversus:
-        return Verdict(best, tuple(findings))
-    flip = _FLIPS[signs.index(-1)]
-    if lead < _SURELY:
-        message = f"may be mirrored ({flip}); check the header, which --flip {flip} would mend"
-        return Verdict(given, (*findings, Finding("may be mirrored", message)))
-    message = (
-        f"the {model.organ} is mirrored ({flip}). Mend the header with --flip {flip}, "
-        "or accept anatomy that truly is mirrored with --situs-inversus."
-    )
-    return Verdict(given, (*findings, Finding("mirrored", message)))
+
+class _Examination:
+    """The evidence on one shape, each piece of which is gathered once, and only when it is asked for."""
+
+    def __init__(
+        self, model: OrganModel, cloud: Cloud, volume_ml: float, wording: Wording, situs_inversus: bool
+    ) -> None:
+        self._model = model
+        self._cloud = cloud
+        self._volume_ml = volume_ml
+        self._wording = wording
+        self._situs_inversus = situs_inversus
+
+        self._given = find_pose(model, cloud)
+        self._size = model.norms.volume_ml.deviations(volume_ml)
+        self._is_flat = not len(cloud.cuts) and model.norms.flatness.deviations(cloud.flatness) > _FLAT
+        self._explanations = {} if self._is_flat else {UPRIGHT: Explanation(UPRIGHT, self._given)}
+
+    def verdict(self) -> Verdict:
+        measures = []
+        if self._is_flat:
+            measures.append(self._wording.flat())
+        if abs(self._size) > _ODD_SIZE:
+            measures.append(self._wording.size(self._volume_ml, self._model.norms.volume_ml.median))
+
+        is_plain = self._misfit(self._given) < _PLAIN_MISFIT and self._given.tilt < _PLAIN_TILT
+        if is_plain and not (measures or self._wording.flip or self._seems_tall()):
+            return Verdict(self._given)
+
+        # A false spacing hides which way round an organ is, so a flat one is judged at the template's proportions.
+        tried = [UPRIGHT, *shortlist(self._model, self._thinned, any_spacing=self._is_flat)]
+        best = likeliest([self._explain(each) for each in [*tried, self._undoing]])
+
+        if self._seems_tall() and self._cost_at_half_height() < best.cost + _PERHAPS:
+            return Verdict(self._given, (self._wording.tall(self._height), *measures))
+        if self._is_unlike(best):
+            return Verdict(self._given, (self._wording.unlike(), *measures))
+
+        orientation, finding = self._judge(best)
+        if self._wording.flip and not finding and self._lead(orientation, over=self._undoing) < _SURELY:
+            finding = self._wording.needless_flip()
+        pose = self._given if orientation == UPRIGHT else find_pose(self._model, self._cloud, orientation.matrix)
+        return Verdict(pose, (*measures, finding) if finding else tuple(measures))
+
+    def _judge(self, best: Explanation) -> tuple[Orientation, Finding | None]:
+        """The orientation in which to fit the shape, and what to say of it."""
+        upright = self._explain(UPRIGHT)
+        if best is upright:
+            return UPRIGHT, None
+
+        if self._situs_inversus and best.orientation.flip:
+            return best.orientation, None
+
+        symmetry_doubt = _SYMMETRY_DOUBT * symmetry(self._model)
+        if upright.cost - best.cost < symmetry_doubt:
+            return UPRIGHT, None
+
+        is_incomplete = len(self._cloud.cuts) > 0 or self._size < -_SMALL
+        doubt = symmetry_doubt + _INCOMPLETE_DOUBT * is_incomplete
+        if best.orientation.mirrors and self._misfit(best.pose) < _EXPLAINED:
+            lead = self._lead_over_rotations(best, needed=_PERHAPS + doubt)
+            if lead > _PERHAPS + doubt and self._situs_inversus:
+                return best.orientation, self._wording.turned(best.orientation)
+            if lead > _PERHAPS + doubt:
+                surely = lead > _SURELY + doubt
+                return UPRIGHT, self._wording.mirrored(best.orientation, surely=surely, axis_known=self._is_clear(best))
+
+        rotation = likeliest([each for each in self._explanations.values() if not each.orientation.mirrors])
+        if upright.cost - rotation.cost > doubt:
+            return rotation.orientation, self._wording.turned(rotation.orientation)
+        return UPRIGHT, self._wording.unsure()
+
+    def _lead_over_rotations(self, mirror: Explanation, *, needed: float) -> float:
+        """A rotation's rarity does not count against it here, and all 24 are tried before a lead of `needed` stands."""
+        lead = np.inf
+        for orientation in [*self._explanations, *ORIENTATIONS]:
+            if not orientation.mirrors and lead > needed:
+                lead = min(lead, self._explain(orientation).pose.cost - mirror.cost)
+        return float(lead)
+
+    def _is_clear(self, mirror: Explanation) -> bool:
+        """Whether every flip but this one is clearly worse."""
+        flips = [Orientation.flipping(axis) for axis in AXES]
+        return all(self._lead(mirror.orientation, over=each) > _PERHAPS for each in flips if each != mirror.orientation)
+
+    def _is_unlike(self, best: Explanation) -> bool:
+        if abs(self._size) <= _ODD_SIZE or self._is_flat:
+            return self._misfit(best.pose) > _UNLIKE
+        # A child's organ and another organ both have an odd size, but the child's also lies as the model's does.
+        return self._misfit(best.pose) > (_EXPLAINED if best.orientation == UPRIGHT else _PLAIN_MISFIT)
+
+    def _seems_tall(self) -> bool:
+        template = self._model.template_mm.vertices
+        radius = np.sqrt(self._thinned.points.var(0).sum() / template.var(0).sum())
+        spread = self._model.norms.volume_ml.spread
+        return bool(np.log(self._height) > _TALL * spread and np.log(radius) > _LARGE * spread)
+
+    def _cost_at_half_height(self) -> float:
+        return find_pose(self._model, self._thinned, np.diag([1, 1, 0.5])).cost
+
+    @cached_property
+    def _height(self) -> float:
+        """The spread from head to foot, over the template's."""
+        return float(self._thinned.points[:, 2].std() / self._model.template_mm.vertices[:, 2].std())
+
+    @cached_property
+    def _thinned(self) -> Cloud:
+        return self._cloud.thinned(SEARCH_POINTS)
+
+    @property
+    def _undoing(self) -> Orientation:
+        """The orientation that takes back the user's flip."""
+        return Orientation.flipping(self._wording.flip)
+
+    def _explain(self, orientation: Orientation) -> Explanation:
+        if orientation not in self._explanations:
+            self._explanations[orientation] = explain(
+                self._model, self._thinned, orientation, any_spacing=self._is_flat
+            )
+        return self._explanations[orientation]
+
+    def _lead(self, orientation: Orientation, *, over: Orientation) -> float:
+        return self._explain(over).cost - self._explain(orientation).cost
+
+    def _misfit(self, pose: Pose) -> float:
+        return self._model.norms.misfit.deviations(pose.misfit)

@@ -1,4 +1,7 @@
-"""Mesh supervision: how far a deformed template is from its matches, and how strained. Values and gradients."""
+"""The formulas of mesh supervision, as kernels. Each returns its value, and adds its derivative to `gradient`.
+
+`terms` says which of them a fit uses, and with what weights.
+"""
 
 from dataclasses import dataclass
 
@@ -9,20 +12,38 @@ from hndf_med.geometry.spaces import Array, Faces, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.vectors import arm, combined, cross, dot
 
-_THINNEST, _SLIVER_WEIGHT = np.float32(2.2), np.float32(0.1)
+_THINNEST = np.float32(2.2)  # the thinness that is free; a triangle with an angle of 10 degrees has 3.4 or more
+_SLIVER_WEIGHT = np.float32(0.1)  # on the squared excess of thinness, beside 1 - cosine
 
 _kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 
 
 @dataclass(frozen=True)
 class Matches:
-    """Places on the mesh, each a triangle and a blend of its corners, and the oriented points for them."""
+    """Places on a mesh, and where each belongs.
+
+    Attributes:
+        faces: The triangle of each place.
+        barycentric: Its coordinates in that triangle.
+        points: Where it belongs.
+        normals: The direction in which its distance from there counts.
+        weights: How much it counts.
+    """
 
     faces: Array
-    blends: Array
+    barycentric: Array
     points: Points
     normals: Points
     weights: Array
+
+
+def attraction(mesh: Surface, matches: Matches, *, slide: float, huber: float, gradient: Points) -> float:
+    """sum w (sqrt((g . n)^2 + slide |g|^2 + huber^2) - huber), for the gap g from each point to its place.
+
+    This pseudo-Huber loss is quadratic in distances below `huber`, and linear above.
+    """
+    arrays = matches.faces, matches.barycentric, matches.points, matches.normals, matches.weights
+    return float(_attraction(mesh.vertices, mesh.faces, *arrays, np.float32(slide), np.float32(huber), gradient))
 
 
 @_kernel
@@ -30,25 +51,28 @@ def _attraction(
     vertices: Points,
     triangles: Faces,
     faces: Array,
-    blends: Array,
+    barycentric: Array,
     points: Points,
     normals: Points,
     weights: Array,
     slide: float,
-    knee: float,
+    huber: float,
     gradient: Points,
 ) -> float:
     energy = np.float32(0)
     for n in range(len(faces)):
         a, b, c = triangles[faces[n], 0], triangles[faces[n], 1], triangles[faces[n], 2]
-        u, v, w = blends[n, 0], blends[n, 1], blends[n, 2]
+        u, v, w = barycentric[n, 0], barycentric[n, 1], barycentric[n, 2]
         x = u * vertices[a, 0] + v * vertices[b, 0] + w * vertices[c, 0] - points[n, 0]
         y = u * vertices[a, 1] + v * vertices[b, 1] + w * vertices[c, 1] - points[n, 1]
         z = u * vertices[a, 2] + v * vertices[b, 2] + w * vertices[c, 2] - points[n, 2]
+
         height = x * normals[n, 0] + y * normals[n, 1] + z * normals[n, 2]
-        root = np.sqrt(height * height + slide * (x * x + y * y + z * z) + knee * knee)
-        energy += weights[n] * (root - knee)
-        share, gap = weights[n] / root, (x, y, z)
+        root = np.sqrt(height * height + slide * (x * x + y * y + z * z) + huber * huber)
+        energy += weights[n] * (root - huber)
+
+        share = weights[n] / root
+        gap = (x, y, z)
         for axis in range(3):
             pull = share * (height * normals[n, axis] + slide * gap[axis])
             gradient[a, axis] += u * pull
@@ -57,36 +81,35 @@ def _attraction(
     return float(energy)
 
 
-def attraction(mesh: Surface, matches: Matches, *, slide: float, knee: float, gradient: Points) -> float:
-    """The weighted sum of distances to the matches' planes, quadratic below `knee` and linear above it.
-
-    `slide` adds that share of the squared distance to the points themselves. Adds to `gradient`.
-    """
-    arrays = mesh.vertices, mesh.faces, matches.faces, matches.blends, matches.points, matches.normals, matches.weights
-    return float(_attraction(*arrays, np.float32(slide), np.float32(knee), gradient))
-
-
 @_kernel
-def tilting(vertices: Points, faces: Faces, normals: Points, weights: Array, gradient: Points) -> float:
-    """The weighted sum, over triangles, of 1 - cosine between their normals and `normals`. Adds to `gradient`.
+def normal_alignment(vertices: Points, faces: Faces, normals: Points, weights: Array, gradient: Points) -> float:
+    """sum w (1 - cos a + 0.1 max(t - 2.2, 0)^2), for the angle a between each triangle's normal and its `normals`.
 
-    A sliver's normal turns most easily, so slivers pay too: the square of their excess of thinness, which is the sum
-    of the squared sides over the area, scaled to one for an equilateral triangle. At 10 degrees it is 3.4 or more.
+    A sliver's normal rotates most easily, so slivers pay too. The thinness t is the sum of the squared sides over the
+    area, scaled to one for an equilateral triangle. With sides p and q from one corner, and N = p x q:
+    cos a = N . wanted / |N|, and t = (p . p + q . q - p . q) / (sqrt(3) |N|).
     """
-    energy, one, two = np.float32(0), np.float32(1), np.float32(2)
+    energy = np.float32(0)
+    one, two = np.float32(1), np.float32(2)
     for n in range(len(faces)):
-        a, b, c, weight = faces[n, 0], faces[n, 1], faces[n, 2], weights[n]
+        a, b, c = faces[n, 0], faces[n, 1], faces[n, 2]
+        weight = weights[n]
         p, q = arm(vertices, b, vertices, a), arm(vertices, c, vertices, a)
-        normal, wanted = cross(p, q), (normals[n, 0], normals[n, 1], normals[n, 2])
+        normal = cross(p, q)
+        wanted = (normals[n, 0], normals[n, 1], normals[n, 2])
+
         inverse = one / np.sqrt(dot(normal, normal) + np.float32(1e-20))
-        cosine, scale = dot(normal, wanted) * inverse, inverse / np.float32(np.sqrt(3))
+        cosine = dot(normal, wanted) * inverse
+        scale = inverse / np.float32(np.sqrt(3))
         thinness = (dot(p, p) + dot(q, q) - dot(p, q)) * scale
         excess = max(thinness - _THINNEST, np.float32(0))
         energy += weight * (one - cosine + _SLIVER_WEIGHT * excess * excess)
-        push = two * _SLIVER_WEIGHT * weight * excess
-        by_normal = combined((weight * cosine - push * thinness) * inverse * inverse, normal, -weight * inverse, wanted)
-        by_p = combined(one, cross(q, by_normal), push * scale, combined(two, p, -one, q))
-        by_q = combined(one, cross(by_normal, p), push * scale, combined(two, q, -one, p))
+
+        by_thinness = two * _SLIVER_WEIGHT * weight * excess
+        along_normal = (weight * cosine - by_thinness * thinness) * inverse * inverse
+        by_normal = combined(along_normal, normal, -weight * inverse, wanted)
+        by_p = combined(one, cross(q, by_normal), by_thinness * scale, combined(two, p, -one, q))
+        by_q = combined(one, cross(by_normal, p), by_thinness * scale, combined(two, q, -one, p))
         for axis in range(3):
             gradient[a, axis] -= by_p[axis] + by_q[axis]
             gradient[b, axis] += by_p[axis]
@@ -96,22 +119,31 @@ def tilting(vertices: Points, faces: Faces, normals: Points, weights: Array, gra
 
 @_kernel
 def stretching(vertices: Points, edges: Array, rest: Array, weight: float, gradient: Points) -> float:
-    """`weight` times the mean of s^2, with s = (r - 1/r) / 2 for an edge at r times its length `rest`.
+    """weight mean(s^2), with s = (r - 1/r) / 2 for an edge at r times its length `rest`.
 
-    s is close to log r, costs no logarithm, and resists collapse more. Adds to `gradient`.
+    s is close to log r, costs no logarithm, and resists collapse more.
     """
-    energy, share = np.float32(0), np.float32(weight / len(edges))
+    energy = np.float32(0)
+    share = np.float32(weight / len(edges))
     for n in range(len(edges)):
         a, b = edges[n, 0], edges[n, 1]
         side = arm(vertices, a, vertices, b)
         square = dot(side, side) / (rest[n] * rest[n])
         inverse = np.float32(1) / square
         energy += square + inverse - np.float32(2)
+
         pull = share * (np.float32(1) - inverse * inverse) / (np.float32(2) * rest[n] * rest[n])
         for axis in range(3):
             gradient[a, axis] += pull * side[axis]
             gradient[b, axis] -= pull * side[axis]
     return float(energy * share / 4)
+
+
+def bending(displacements: Points, edges: Array, weight: float, gradient: Points) -> float:
+    """weight |L u|^2, for the graph Laplacian L and the displacements u."""
+    bend = _laplacian(displacements, edges)
+    gradient += 2 * weight * _laplacian(bend, edges)
+    return weight * float(np.vdot(bend, bend))
 
 
 @_kernel
@@ -126,15 +158,8 @@ def _laplacian(values: Points, edges: Array) -> Points:
     return result
 
 
-def bending(displacements: Points, edges: Array, weight: float, gradient: Points) -> float:
-    """`weight` times the sum of the squared graph Laplacian. Adds to `gradient`."""
-    bend = _laplacian(displacements, edges)
-    gradient += 2 * weight * _laplacian(bend, edges)
-    return weight * float(np.vdot(bend, bend))
-
-
 def steepening(planes: Array, limit: float, weight: float, gradient: Array) -> float:
-    """`weight` times the squared excess over `limit` of each difference between neighbouring texels.
+    """weight sum max(|d| - limit, 0)^2, over the differences d between neighbouring texels.
 
     The mesh cannot feel how space is squeezed beside it, and this keeps that within what a solver can undo.
     """
@@ -144,15 +169,17 @@ def steepening(planes: Array, limit: float, weight: float, gradient: Array) -> f
 
 @_kernel
 def _steepening(channels: Array, strides: Array, limit: float, weight: float, gradient: Array) -> float:
-    energy, most = np.float32(0), np.float32(limit)
+    energy = np.float32(0)
+    most = np.float32(limit)
     for channel in range(len(channels)):
-        values, d_values = channels[channel], gradient[channel]
+        values, by_values = channels[channel], gradient[channel]
         for stride in strides:  # a row's end meets the next one's start, where both are margin
-            steps = values[stride:] - values[:-stride]
-            for n in range(len(steps)):
-                steps[n] -= min(max(steps[n], -most), most)
-                energy += steps[n] * steps[n]
-            for sign, part in ((1, d_values[stride:]), (-1, d_values[:-stride])):
-                for n in range(len(steps)):
-                    part[n] += np.float32(2 * weight * sign) * steps[n]
+            excess = values[stride:] - values[:-stride]
+            for n in range(len(excess)):
+                excess[n] -= min(max(excess[n], -most), most)
+                energy += excess[n] * excess[n]
+
+            for sign, part in ((1, by_values[stride:]), (-1, by_values[:-stride])):
+                for n in range(len(excess)):
+                    part[n] += np.float32(2 * weight * sign) * excess[n]
     return float(weight * energy)

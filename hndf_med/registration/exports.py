@@ -20,6 +20,8 @@ from hndf_med.registration.register import Fit
 from hndf_med.settings import FitSettings
 from hndf_med.shapes.shape import Shape
 
+_SLACK = 0.05  # of the template's longest side, round its place in a scan
+
 
 def write_case(
     folder: Path,
@@ -37,15 +39,17 @@ def write_case(
     values = {"distance_mm": fit.distance_mm.astype(np.float32), "seen": fit.seen}
     write_mesh(mesh_path(folder, name, mesh_format), fit.surface, point_data=values, space=space)
     write_fit(folder, shape, fit)
+
     if "masks" in extras and shape.grid:
         inside = voxelise(fit.surface, shape.grid).view(np.uint8)
-        write_volume(folder / "masks" / f"{name}.nii.gz", Volume(inside, shape.grid.affine))
+        write_volume(folder / "masks" / f"{name}.nii.gz", Volume(inside, shape.grid.affine), forms=shape.forms)
     if "fields" in extras:
         _write_fields(folder / "fields", model.template_mm, shape, fit)
     if "particles" in extras:
         to_space = LPS_TO_RAS if space == "RAS" else np.eye(4)  # ShapeWorks takes a mesh's numbers as they stand
-        local, world = fit.surface.vertices, _aligned(fit.surface, model.template_mm)
-        write_particles(folder, name, local=apply_affine(to_space, local), world=apply_affine(to_space, world))
+        local = apply_affine(to_space, fit.surface.vertices)
+        world = apply_affine(to_space, _aligned(fit.surface, model.template_mm))
+        write_particles(folder, name, local=local, world=world)
     if "implicit" in extras:
         write_mesh(folder / "implicit" / f"{name}.{mesh_format}", reconstruct(shape, fit.warp, settings), space=space)
     return ("no mask was written, since a mesh has no grid",) if "masks" in extras and not shape.grid else ()
@@ -61,6 +65,7 @@ def _write_fields(folder: Path, template: Surface, shape: Shape, fit: Fit) -> No
     on_template, on_patient = template.vertices, fit.surface.vertices
     field = sample_field(fit.warp.to_patient, field_grid(on_template), starts=on_template, ends=on_patient)
     write_volume(folder / f"{shape.name}_to_patient.nii.gz", field)
+
     # ITK takes a field as zero outside its grid. If the template's own place lies in the scan, resampling
     # would leave a second organ there, unless the field covers that place too.
     grid = field_grid(on_patient, also=_near_scan(on_template, shape.grid) if shape.grid else None)
@@ -70,6 +75,7 @@ def _write_fields(folder: Path, template: Surface, shape: Shape, fit: Fit) -> No
 
 def _near_scan(points: Points, scan: Grid) -> Points | None:
     """The corners of the box that the points and the scan share, a little enlarged; None if they share none."""
-    corners, slack = scan.corners, 0.05 * np.ptp(points, axis=0).max()
-    low, high = np.maximum(points.min(0), corners.min(0)) - slack, np.minimum(points.max(0), corners.max(0)) + slack
+    slack = _SLACK * np.ptp(points, axis=0).max()
+    low = np.maximum(points.min(0), scan.corners.min(0)) - slack
+    high = np.minimum(points.max(0), scan.corners.max(0)) + slack
     return np.stack([low, high]) if (low < high).all() else None

@@ -11,8 +11,9 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.vectors import arm, combined, cross, dot
 from hndf_med.registration.energy import Matches
 
-_CLOUD_POINTS = 2**15
+_CLOUD_POINTS = 2**15  # about six to each of the template's vertices; a power of two, so that runs can be pooled
 _LID_DEPTH = 0.015  # of the organ's diagonal: smoothing rounds the rim of a lid over about this depth
+_SIDES_APART = 0.01  # of the root of the area: what a unit change of normal counts as, when points are put in order
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +29,17 @@ class Cloud:
 
     @staticmethod
     def on(surface: Surface, cuts: Array) -> "Cloud":
-        cuts = cuts + _LID_DEPTH * np.linalg.norm(np.ptp(surface.vertices, axis=0)) * np.eye(4)[3]
+        """The cloud of a surface, without the lids that close its `cuts`."""
+        diagonal = np.linalg.norm(np.ptp(surface.vertices, axis=0))
+        cuts = cuts + _LID_DEPTH * diagonal * np.eye(4)[3]
+
         areas = np.cumsum(surface.face_areas * seen(surface.vertices, cuts)[surface.faces[:, 0]])
         picked = np.searchsorted(areas, (np.arange(_CLOUD_POINTS) + 0.5) / _CLOUD_POINTS * areas[-1])
-        blends = np.random.default_rng(0).dirichlet(np.ones(3), _CLOUD_POINTS)
-        points = np.einsum("nk,nkd->nd", blends, surface.vertices[surface.faces[picked]])
+        barycentric = np.random.default_rng(0).dirichlet(np.ones(3), _CLOUD_POINTS)
+        points = np.einsum("nk,nkd->nd", barycentric, surface.vertices[surface.faces[picked]])
         normals = surface.face_normals[picked]
-        order = spatial_order(oriented(points - points.mean(0), normals, 0.01 * np.sqrt(areas[-1])))
+
+        order = pooling_order(points - points.mean(0), normals, areas[-1])
         return Cloud(points[order], normals[order], cuts)
 
     @property
@@ -50,10 +55,16 @@ class Cloud:
 
     def transformed(self, affine: Affine) -> "Cloud":
         inverse = np.linalg.inv(affine)
-        points, normals = apply_affine(affine, self.points), unit(self.normals @ inverse[:3, :3])
+        points = apply_affine(affine, self.points)
+        normals = unit(self.normals @ inverse[:3, :3])
         cuts = self.cuts @ inverse
         cuts /= np.linalg.norm(cuts[:, :3], axis=1, keepdims=True)
         return Cloud(points.astype(np.float32), normals.astype(np.float32), cuts)
+
+
+def pooling_order(points: Points, normals: Points, area: float) -> Array:
+    """An order in which runs are neighbours on the surface. The normals keep the two sides of a thin part apart."""
+    return spatial_order(oriented(points, normals, _SIDES_APART * np.sqrt(area)))
 
 
 def seen(points: Points, cuts: Array) -> Array:
@@ -69,35 +80,49 @@ class Matcher:
     """
 
     def __init__(self, faces: Faces, cloud: Cloud, *, normal_weight: float, near: float) -> None:
-        self._faces, self._normal_weight, self._near = faces, normal_weight, near
+        self._faces = faces
+        self._normal_weight = normal_weight
+        self._near = near
+
         count = 2 ** round(np.log2(len(faces)))
-        self._dense, self._sparse = cloud.thinned(4 * count), cloud.thinned(count)
+        self._dense = cloud.thinned(4 * count)
+        self._sparse = cloud.thinned(count)
         self._tree = Tree(oriented(self._dense.points, self._dense.normals, normal_weight))
         self._queries = oriented(self._sparse.points, self._sparse.normals, normal_weight)
+
+        # Each search starts from the last one's answer.
         self._point_of_face: Array | None = None
         self._face_of_point: Array | None = None
 
     def __call__(self, vertices: Points) -> Matches:
-        """Weights add up to one, less the share of the mesh that the scan does not show."""
+        """One match for each triangle, in order, then one for each point of the thinned cloud.
+
+        Weights add up to one, less the share of the mesh that the scan does not show.
+        """
         faces, dense, sparse = self._faces, self._dense, self._sparse
         rows, areas = _oriented_centres(vertices, faces, self._normal_weight)
         self._point_of_face = point = self._tree.nearest(rows, self._point_of_face)
         self._face_of_point = face = Tree(rows).nearest(self._queries, self._face_of_point)
-        shares = seen(rows[:, :3], dense.cuts) * areas / areas.sum(), np.full(len(face), 1 / len(face))
-        blends, directions = _feet(sparse.points, sparse.normals, vertices, faces.take(face, axis=0), self._near)
+
+        face_shares = seen(rows[:, :3], dense.cuts) * areas / areas.sum()
+        point_shares = np.full(len(face), 1 / len(face))
+        corners = faces.take(face, axis=0)
+        barycentric = barycentric_coordinates(sparse.points, vertices, corners)
+        directions = _pull_directions(sparse.points, sparse.normals, vertices, corners, barycentric, self._near)
         return Matches(
             np.concatenate([np.arange(len(faces)), face]),
-            np.concatenate([np.full(faces.shape, 1 / 3, np.float32), blends]),
+            np.concatenate([np.full(faces.shape, 1 / 3, np.float32), barycentric]),
             np.concatenate([dense.points.take(point, axis=0), sparse.points]),
             np.concatenate([dense.normals.take(point, axis=0), directions]),
-            np.concatenate(shares, dtype=np.float32) / 2,
+            np.concatenate([face_shares, point_shares], dtype=np.float32) / 2,
         )
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _oriented_centres(vertices: Points, faces: Faces, normal_weight: float) -> tuple[Array, Array]:
     """The triangles as rows for a `Tree`, and twice their areas."""
-    rows, areas = np.zeros((len(faces), 8), np.float32), np.empty(len(faces), np.float32)
+    rows = np.zeros((len(faces), 8), np.float32)
+    areas = np.empty(len(faces), np.float32)
     for n in range(len(faces)):
         p, q = arm(vertices, faces[n, 1], vertices, faces[n, 0]), arm(vertices, faces[n, 2], vertices, faces[n, 0])
         normal = cross(p, q)
@@ -109,31 +134,38 @@ def _oriented_centres(vertices: Points, faces: Faces, normal_weight: float) -> t
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def blends_of(points: Points, vertices: Points, corners: Faces) -> Array:
-    """Each point's barycentric weights in its own triangle, held inside the triangle."""
-    blends = np.empty((len(points), 3), np.float32)
+def barycentric_coordinates(points: Points, vertices: Points, corners: Faces) -> Array:
+    """Each point's barycentric coordinates in its own triangle, held inside the triangle."""
+    barycentric = np.empty((len(points), 3), np.float32)
     for n in range(len(points)):
         origin = corners[n, 0]
         p, q = arm(vertices, corners[n, 1], vertices, origin), arm(vertices, corners[n, 2], vertices, origin)
         r = arm(points, n, vertices, origin)
-        pp, pq, qq, pr, qr = dot(p, p), dot(p, q), dot(q, q), dot(p, r), dot(q, r)
+
+        # The normal equations of r = v p + w q.
+        pp, pq, qq = dot(p, p), dot(p, q), dot(q, q)
+        pr, qr = dot(p, r), dot(q, r)
         determinant = max(pp * qq - pq * pq, 1e-30)
         v, w = (qq * pr - pq * qr) / determinant, (pp * qr - pq * pr) / determinant
+
         u, v, w = max(1 - v - w, 0), max(v, 0), max(w, 0)
-        blends[n, 0], blends[n, 1], blends[n, 2] = u / (u + v + w), v / (u + v + w), w / (u + v + w)
-    return blends
+        barycentric[n, 0], barycentric[n, 1], barycentric[n, 2] = u / (u + v + w), v / (u + v + w), w / (u + v + w)
+    return barycentric
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _feet(points: Points, normals: Points, vertices: Points, corners: Faces, near: float) -> tuple[Array, Points]:
-    """`blends_of`, and the direction in which each point's distance is to count."""
-    blends, directions = blends_of(points, vertices, corners), np.empty_like(points)
+def _pull_directions(
+    points: Points, normals: Points, vertices: Points, corners: Faces, barycentric: Array, near: float
+) -> Points:
+    """Where each point's distance is to count: along g + near n, for its gap g and its normal n on the side of g."""
+    directions = np.empty_like(points)
     for n in range(len(points)):
         a, b, c = corners[n, 0], corners[n, 1], corners[n, 2]
         p, q, r = arm(points, n, vertices, a), arm(points, n, vertices, b), arm(points, n, vertices, c)
-        gap = combined(1, combined(blends[n, 0], p, blends[n, 1], q), blends[n, 2], r)
+        gap = combined(1, combined(barycentric[n, 0], p, barycentric[n, 1], q), barycentric[n, 2], r)
+
         normal = normals[n, 0], normals[n, 1], normals[n, 2]
         direction = combined(1, gap, near if dot(gap, normal) > 0 else -near, normal)
         for axis in range(3):
             directions[n, axis] = direction[axis] / np.sqrt(dot(direction, direction) + 1e-30)
-    return blends, directions
+    return directions

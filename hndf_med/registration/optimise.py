@@ -1,7 +1,8 @@
 """L-BFGS for an objective that is revised between steps, as it is whenever points are matched afresh."""
 
+from collections import deque
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,41 +10,68 @@ from hndf_med.geometry.spaces import Array
 
 Outcome = TypeVar("Outcome")
 
-_MEMORY = 6
+_MEMORY = 6  # steps from which the curvature is estimated
+_BACKTRACK = 0.3  # a step that goes uphill is tried again at this share of its length
+_FIRST_GAIN = 0.3  # with no curvature known, a step is as long as would remove this share of a linear objective
 
 
-class Descent:
+class Evaluation(NamedTuple, Generic[Outcome]):
+    """An objective at one position. `outcome` is whatever the caller wants back for the position that is reached."""
+
+    value: float
+    gradient: Array
+    outcome: Outcome
+
+
+class _Secant(NamedTuple):
+    """A step s, the change y of the gradient along it, and s . y."""
+
+    step: Array
+    change: Array
+    curvature: float
+
+
+class LBFGS:
     """Keeps what it has learned of the curvature from one `run` to the next, which torch's and SciPy's do not."""
 
     def __init__(self, start: Array) -> None:
         self.position = start
-        self._history: list[tuple[Array, Array, float]] = []
+        self._history: deque[_Secant] = deque(maxlen=_MEMORY)
 
-    def run(self, objective: Callable[[Array], tuple[float, Array, Outcome]], evaluations: int) -> Outcome:
-        """`objective` gives a value, its gradient and a by-product. Returns that of the position reached."""
-        value, gradient, outcome = objective(self.position)
-        step = self._direction(value, gradient)
+    def run(self, objective: Callable[[Array], Evaluation[Outcome]], evaluations: int) -> Outcome:
+        """Go downhill for this many evaluations. A step to a value that is not a number counts as uphill."""
+        here = objective(self.position)
+        step = self._direction(here)
         for _ in range(evaluations - 1):
-            new_value, new_gradient, new_outcome = objective(self.position + step)
-            if not new_value <= value:
-                step = 0.3 * step
+            there = objective(self.position + step)
+            if not there.value <= here.value:
+                step = _BACKTRACK * step
                 continue
-            change = new_gradient - gradient
-            if (curvature := float(step @ change)) > 0:
-                self._history = [*self._history[1 - _MEMORY :], (step, change, curvature)]
-            self.position, value, gradient, outcome = self.position + step, new_value, new_gradient, new_outcome
-            step = self._direction(value, gradient)
-        return outcome
 
-    def _direction(self, value: float, gradient: Array) -> Array:
+            change = there.gradient - here.gradient
+            if (curvature := float(step @ change)) > 0:
+                self._history.append(_Secant(step, change, curvature))
+
+            self.position = self.position + step
+            here = there
+            step = self._direction(here)
+        return here.outcome
+
+    def _direction(self, here: Evaluation[Outcome]) -> Array:
+        """The two-loop recursion: minus the gradient, times the estimate of the inverse Hessian."""
+        gradient = here.gradient
         if not self._history:
-            return gradient * np.float32(-0.3 * value / (gradient @ gradient + 1e-30))
-        direction, shares = -gradient, []
+            return gradient * np.float32(-_FIRST_GAIN * here.value / (gradient @ gradient + 1e-30))
+
+        direction = -gradient
+        shares = []
         for step, change, curvature in reversed(self._history):
             shares.append(step @ direction / curvature)
             direction -= shares[-1] * change
-        _, change, curvature = self._history[-1]
-        direction *= curvature / (change @ change)
+
+        latest = self._history[-1]
+        direction *= latest.curvature / (latest.change @ latest.change)
+
         for (step, change, curvature), share in zip(self._history, reversed(shares), strict=True):
             direction += (share - change @ direction / curvature) * step
         return direction

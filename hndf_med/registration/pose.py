@@ -9,11 +9,33 @@ from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_a
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.matching import Cloud, Matcher
 
-_SEARCH_FACES, _SETTLE_FACES = 256, 1024
-_RIGID_ROUNDS, _SEARCH_ROUNDS, _SETTLE_ROUNDS = 5, 13, 6
-_SLIDE = 0.05
-_PRIOR_WEIGHT = 3e-5
-_TILT_PRICE = 0.15  # per square radian; without it, a mirrored organ turned far enough passes for a sound one
+_SLIDE = 0.05  # the share of point-to-point distance in the point-to-plane distance
+_PRIOR_WEIGHT = 3e-5  # on the squared scores, beside the mean squared distance in model space
+_SIMILARITY_RIDGE = 1e-9  # keeps a sphere's rotation determined
+_SIMILARITY = 7  # unknowns: a shift, a rotation vector and the logarithm of a scale
+_NORMAL_WEIGHT = 0.1  # the distance that a unit change of normal counts as when matching, in model space
+_NEAR = 10.0  # so far that every match is pulled along the cloud's normal; see `Matcher`
+_TILT_PRICE = 0.15  # per square radian; without it, a mirrored organ rotated far enough passes for a sound one
+
+
+@dataclass(frozen=True)
+class _Effort:
+    """About `faces` triangles are matched. The modes join in after `rigid_rounds`, when the similarity is close."""
+
+    faces: int
+    rigid_rounds: int
+    free_rounds: int
+
+    @property
+    def points(self) -> int:
+        return 4 * self.faces
+
+
+_ROUGH = _Effort(faces=64, rigid_rounds=1, free_rounds=2)
+_SEARCH = _Effort(faces=256, rigid_rounds=5, free_rounds=8)
+_SETTLE = _Effort(faces=1024, rigid_rounds=0, free_rounds=6)
+
+SEARCH_POINTS = _SEARCH.points  # all that `find_pose` reads of a cloud
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,67 +56,116 @@ class Pose:
 
     @property
     def cost(self) -> float:
-        """The lower, the likelier."""
+        """log(misfit) + 0.15 tilt^2. The lower, the likelier."""
         return float(np.log(self.misfit) + _TILT_PRICE * self.tilt**2)
 
 
-def find_pose(model: OrganModel, cloud: Cloud, turn: Array | None = None) -> Pose:
-    """Start from the scanner's axes and from the organ's own, after the linear map `turn`, and keep the better."""
-    cloud, mean = cloud.thinned(4 * _SEARCH_FACES), model.prior.mean
-    upright = np.linalg.inv(model.to_mm[:3, :3]) @ (np.eye(3) if turn is None else turn)
-    points = cloud.points @ upright.T
-    size = np.sqrt(mean.var(0).sum() / points.var(0).sum())
-    poses = []
-    for rotation in (np.eye(3), _nearest_principal_rotation(points, mean)):
-        linear = size * rotation @ upright
-        start = Pose(affine_from(linear, mean.mean(0) - linear @ cloud.points.mean(0)), np.zeros(model.prior.size))
-        pose = _fit_prior(model, cloud, start, _SEARCH_FACES, range(_SEARCH_ROUNDS))
-        found = pose.to_model[:3, :3] @ np.linalg.inv(upright)
-        poses.append(replace(pose, tilt=float(Rotation.from_matrix(found / np.linalg.norm(found[0])).magnitude())))
+def find_pose(model: OrganModel, cloud: Cloud, correction: Array | None = None) -> Pose:
+    """Start from the scanner's axes and from the organ's own, and keep the better.
+
+    The linear map `correction` is applied to the cloud first. It is part of the pose, and does not count as tilt.
+    """
+    cloud = cloud.thinned(_SEARCH.points)
+    upright = np.linalg.inv(model.to_mm[:3, :3]) @ (np.eye(3) if correction is None else correction)
+    principal = _nearest_principal_rotation(cloud.points @ upright.T, model.prior.mean)
+    poses = [_pose_from(model, cloud, upright, rotation, _SEARCH) for rotation in (np.eye(3), principal)]
     return min(poses, key=lambda pose: pose.cost)
+
+
+def rough_pose(model: OrganModel, cloud: Cloud, correction: Array) -> Pose:
+    """`find_pose` from the scanner's axes alone, at a small share of the work. Good enough to rank corrections."""
+    upright = np.linalg.inv(model.to_mm[:3, :3]) @ correction
+    return _pose_from(model, cloud.thinned(_ROUGH.points), upright, np.eye(3), _ROUGH)
 
 
 def settled(model: OrganModel, cloud: Cloud, pose: Pose) -> Pose:
     """The same pose from more points. A fit keeps about half of the noise in its start, as a slide along the organ."""
-    return _fit_prior(model, cloud, pose, _SETTLE_FACES, range(_SEARCH_ROUNDS, _SEARCH_ROUNDS + _SETTLE_ROUNDS))
+    return _fit_prior(model, cloud, pose, _SETTLE)
+
+
+def _pose_from(model: OrganModel, cloud: Cloud, upright: Array, rotation: Array, effort: _Effort) -> Pose:
+    """Start at `rotation` after the linear map `upright`, with the mean shape's centre and size."""
+    mean = model.prior.mean
+    size = np.sqrt(mean.var(0).sum() / (cloud.points @ upright.T).var(0).sum())
+    linear = size * rotation @ upright
+    start = Pose(affine_from(linear, mean.mean(0) - linear @ cloud.points.mean(0)), np.zeros(model.prior.size))
+
+    pose = _fit_prior(model, cloud, start, effort)
+    found = pose.to_model[:3, :3] @ np.linalg.inv(upright)
+    return replace(pose, tilt=float(Rotation.from_matrix(found / np.linalg.norm(found[0])).magnitude()))
 
 
 def _nearest_principal_rotation(points: Points, reference: Points) -> Array:
     """The smallest rotation that lays the principal axes of `points` on those of `reference`."""
     ours, theirs = (np.linalg.eigh(np.cov(cloud.T))[1] for cloud in (points, reference))
-    handed = np.linalg.det(ours) * np.linalg.det(theirs)
-    rotations = [theirs * (x, y, x * y * handed) @ ours.T for x in (1, -1) for y in (1, -1)]
+    handedness = np.linalg.det(ours) * np.linalg.det(theirs)
+    rotations = [theirs * (x, y, x * y * handedness) @ ours.T for x in (1, -1) for y in (1, -1)]
     return max(rotations, key=np.trace)
 
 
-def _fit_prior(model: OrganModel, cloud: Cloud, start: Pose, face_count: int, rounds: range) -> Pose:
-    """Gauss-Newton on point-to-plane distances. The modes join in once the similarity has come close."""
-    faces = np.ascontiguousarray(model.scaffold.faces[:: max(1, len(model.scaffold.faces) // face_count)])
-    matcher = Matcher(faces, cloud.thinned(4 * face_count).transformed(start.to_model), normal_weight=0.1, near=10.0)
-    centres, centre_modes = model.prior.mean[faces].mean(1), model.prior.modes[faces].mean(1)
-    placing, scores = np.eye(4), start.scores.copy()
-    for number in rounds:
-        matches = matcher(apply_affine(placing, model.prior.shape(scores)).astype(np.float32))
-        # Work in model space, where distances do not shrink with the similarity.
+def _fit_prior(model: OrganModel, cloud: Cloud, start: Pose, effort: _Effort) -> Pose:
+    """Minimise misfit^2 = (sum w ((g . n)^2 + slide |g|^2) + prior weight |scores|^2) / sum w, by Gauss-Newton.
+
+    g is the gap between a triangle's centre on the prior's shape and its match in the cloud, whose normal is n.
+    """
+    prior = model.prior
+    faces = np.ascontiguousarray(model.scaffold.faces[:: max(1, len(model.scaffold.faces) // effort.faces)])
+    centres = prior.mean[faces].mean(1)
+    centre_modes = prior.modes[faces].mean(1)
+
+    # The cloud stays where `start` puts it, so that its tree is built once, and `placing` moves the prior's shape.
+    cloud = cloud.thinned(effort.points).transformed(start.to_model)
+    matcher = Matcher(faces, cloud, normal_weight=_NORMAL_WEIGHT, near=_NEAR)
+    placing = np.eye(4)
+    scores = start.scores.copy()
+
+    for free_modes in [0] * effort.rigid_rounds + [prior.size] * effort.free_rounds:
+        matches = matcher(apply_affine(placing, prior.shape(scores)).astype(np.float32))
+
+        # Measure in model space, where distances do not shrink with the similarity.
         points = apply_affine(np.linalg.inv(placing), matches.points)
         normals = matches.normals @ placing[:3, :3] / np.linalg.norm(placing[0, :3])
-        places, free = (centres + centre_modes @ scores)[matches.faces], len(scores) * (number >= _RIGID_ROUNDS)
-        columns = _similarity_basis(places), centre_modes[matches.faces, :, :free], (points - places)[..., None]
-        rows = np.concatenate(columns, axis=2, dtype=np.float32) * np.sqrt(matches.weights)[:, None, None]
-        heights, rows = (normals[:, None].astype(np.float32) @ rows)[:, 0], rows.reshape(-1, rows.shape[2])
-        gram, ridge = heights.T @ heights + _SLIDE * (rows.T @ rows), np.repeat([1e-9, _PRIOR_WEIGHT], [7, free])
-        step = np.linalg.solve(gram[:-1, :-1] + np.diag(ridge), gram[:-1, -1] - ridge * np.pad(scores[:free], (7, 0)))
-        misfit = np.sqrt((gram[-1, -1] + _PRIOR_WEIGHT * scores @ scores) / matches.weights.sum())
-        placing = placing @ affine_from(np.exp(step[6]) * Rotation.from_rotvec(step[3:6]).as_matrix(), step[:3])
-        scores[:free] += step[7:]
+        places = (centres + centre_modes @ scores)[matches.faces]
+
+        motions = _similarity_basis(places), centre_modes[matches.faces, :, :free_modes]
+        hessian, descent, squares = _normal_equations(motions, points - places, normals, matches.weights)
+        misfit = np.sqrt((squares + _PRIOR_WEIGHT * scores @ scores) / matches.weights.sum())
+
+        ridge = np.repeat([_SIMILARITY_RIDGE, _PRIOR_WEIGHT], [_SIMILARITY, free_modes])
+        unknowns = np.pad(scores[:free_modes], (_SIMILARITY, 0))
+        step = np.linalg.solve(hessian + np.diag(ridge), descent - ridge * unknowns)
+        placing = placing @ _similarity(step[:_SIMILARITY])
+        scores[:free_modes] += step[_SIMILARITY:]
+
     return replace(start, to_model=np.linalg.inv(placing) @ start.to_model, scores=scores, misfit=float(misfit))
 
 
+def _normal_equations(
+    motions: tuple[Array, ...], gaps: Points, normals: Points, weights: Array
+) -> tuple[Array, Array, float]:
+    """J'MJ, J'Mg and g'Mg, summed over the matches, with the metric M = w (n n' + slide I).
+
+    `motions` are blocks (matches, 3, unknowns) of the Jacobian J. With g as a last column, one product gives all three.
+    """
+    rows = np.concatenate([*motions, gaps[..., None]], axis=2, dtype=np.float32) * np.sqrt(weights)[:, None, None]
+    along_normals = (normals[:, None].astype(np.float32) @ rows)[:, 0]
+    along_axes = rows.reshape(-1, rows.shape[2])
+    gram = along_normals.T @ along_normals + _SLIDE * (along_axes.T @ along_axes)
+    return gram[:-1, :-1], gram[:-1, -1], gram[-1, -1]
+
+
+def _similarity(unknowns: Array) -> Affine:
+    shift, rotation_vector, log_scale = unknowns[:3], unknowns[3:6], unknowns[6]
+    return affine_from(np.exp(log_scale) * Rotation.from_rotvec(rotation_vector).as_matrix(), shift)
+
+
 def _similarity_basis(points: Points) -> Array:
-    """(points, 3, 7) motions under a small shift, turn and swelling."""
-    basis = np.zeros((len(points), 3, 7))
-    basis[:, :, :3], basis[:, :, 6] = np.eye(3), points
+    """(points, 3, 7) derivatives of `_similarity` at zero, applied to the points."""
+    basis = np.zeros((len(points), 3, _SIMILARITY))
+    basis[:, :, :3] = np.eye(3)
     for axis in range(3):
         after, before = (axis + 1) % 3, (axis + 2) % 3
-        basis[:, after, 3 + axis], basis[:, before, 3 + axis] = -points[:, before], points[:, after]
+        basis[:, after, 3 + axis] = -points[:, before]
+        basis[:, before, 3 + axis] = points[:, after]
+    basis[:, :, 6] = points
     return basis

@@ -1,6 +1,6 @@
 """What is known of the correspondence beforehand: places on the template, and where in the patient they belong."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,22 +9,27 @@ from scipy.spatial.transform import Rotation
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.distance import closest_points, distance_to
-from hndf_med.geometry.nearest import oriented, spatial_order
 from hndf_med.geometry.spaces import Array, Points, unit
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.guide import GUIDE_POINTS, Neighbours
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.energy import Matches
-from hndf_med.registration.matching import Cloud, blends_of, seen
+from hndf_med.registration.matching import Cloud, barycentric_coordinates, pooling_order, seen
 
 BORDER = "border "  # starts the name of the band where two parts meet
 
-_MOST_BAND_POINTS = 128
-_FARTHEST = 0.05  # of the root of the area: 15 mm on a liver
-_LANDMARK_WEIGHT, _BORDER_WEIGHT, _GUIDE_WEIGHT = 0.1, 0.1, 0.05
-_EMPHASIS, _EMPHASIS_REACH = 6.0, 0.15
+_MOST_BAND_POINTS = 128  # bands are matched all against all
+_FARTHEST = 0.05  # how far from the surface a landmark may lie, in roots of the area: 15 mm on a liver
+
+# Weights beside the surface's attraction, whose own weights add up to one.
+_LANDMARK_WEIGHT = 0.1  # shared among the model's landmarks
+_BORDER_WEIGHT = 0.1  # shared among the borders between its parts
+_GUIDE_WEIGHT = 0.05  # shared among the guide's views
+_LOOSE_COMPLETION = 0.06  # on a first guess at a missing part, which should only keep that part from collapsing
+
 _GUIDE_VIEWS = 6
-_LOOSE_COMPLETION = 0.06
+_EMPHASIS = 6.0  # how much more the guide counts on a landmark than far from any
+_EMPHASIS_REACH = 0.15  # in model space
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +43,21 @@ class Pull:
     points: Points
     weight: float | Array
     paired: bool = True
+
+    def matches(self, mesh: Surface, faces: Array, barycentric: Array) -> Matches:
+        """This pull on a deformed `mesh`, to which its places are attached by `faces` and `barycentric`."""
+        points = self.points
+        shares = np.full(len(faces), 1 / len(faces))
+        if not self.paired:
+            gaps = cdist(locate(mesh, faces, barycentric), points)
+            places = np.r_[np.arange(len(faces)), gaps.argmin(0)]
+            faces, barycentric = faces[places], barycentric[places]
+            shares = np.r_[shares, np.full(len(points), 1 / len(points))] / 2
+            points = np.r_[points[gaps.argmin(1)], points]
+
+        points = points.astype(np.float32)
+        weights = (self.weight * shares).astype(np.float32)
+        return Matches(faces, barycentric, points, np.zeros_like(points), weights)
 
 
 def require_on_surface(landmarks: Mapping[str, Points], surface: Surface) -> None:
@@ -55,6 +75,7 @@ def landmark_pulls(model: OrganModel, landmarks: Mapping[str, Points], cloud: Cl
     if unknown := sorted(set(landmarks) - set(model.landmarks)):
         known = ", ".join(name for name in model.landmarks if not name.startswith(BORDER)) or "none"
         raise InputError(f"the model has no landmark '{unknown[0]}' (it has {known}). Rename it, or train with it.")
+
     pulls = []
     for name, points in landmarks.items():
         kind = [other for other in model.landmarks if other.startswith(BORDER) == name.startswith(BORDER)]
@@ -68,9 +89,12 @@ def guide_pulls(model: OrganModel, cloud: Cloud) -> list[Pull]:
     """The guide knows whole organs only."""
     if model.guide is None or len(cloud.cuts):
         return []
-    few, pulls = cloud.thinned(4 * GUIDE_POINTS), []
+
+    few = cloud.thinned(4 * GUIDE_POINTS)
+    pulls = []
     for view in guide_views(model, np.c_[few.points, few.normals], _GUIDE_VIEWS):
-        points, normals = view[:, :3], unit(view[:, 3:])
+        points = view[:, :3]
+        normals = unit(view[:, 3:])
         places = model.guide(*map(model.flow.tensor, (points, normals)), Neighbours.of(points)).cpu().numpy()
         pulls.append(Pull(places[::2], points[::2], _GUIDE_WEIGHT / _GUIDE_VIEWS * emphasis(model, places[::2])))
     return pulls
@@ -81,8 +105,8 @@ def guide_views(model: OrganModel, rows: Array, count: int) -> Iterator[Array]:
 
     Its answer depends a little on which points are pooled, and the mean over a few ways does not.
     """
-    for turn in Rotation.random(count, np.random.default_rng(0)):
-        order = spatial_order(oriented(turn.apply(rows[:, :3]), rows[:, 3:6], 0.01 * np.sqrt(model.template.area)))
+    for rotation in Rotation.random(count, np.random.default_rng(0)):
+        order = pooling_order(rotation.apply(rows[:, :3]), rows[:, 3:6], model.template.area)
         yield rows[order].reshape(GUIDE_POINTS, -1, rows.shape[1]).mean(1)
 
 
@@ -101,35 +125,18 @@ def completion_pulls(model: OrganModel, guess: Points, cloud: Cloud, *, firm: bo
 
 
 def thin_band(points: Points) -> Points:
+    """Every k-th point, with the smallest k that leaves few enough."""
     return points[:: -(-len(points) // _MOST_BAND_POINTS)]
 
 
 def attach(mesh: Surface, points: Points) -> tuple[Array, Array]:
-    """The triangle nearest to each point, and the blend of its corners that is."""
-    _, faces, feet = closest_points(mesh, points)
-    return faces, blends_of(feet.astype(np.float32), mesh.vertices.astype(np.float32), mesh.faces[faces])
+    """The closest point on `mesh` to each of `points`, as a triangle and barycentric coordinates in it."""
+    _, faces, closest = closest_points(mesh, points)
+    return faces, barycentric_coordinates(
+        closest.astype(np.float32), mesh.vertices.astype(np.float32), mesh.faces[faces]
+    )
 
 
-def locate(mesh: Surface, faces: Array, blends: Array) -> Points:
+def locate(mesh: Surface, faces: Array, barycentric: Array) -> Points:
     """The reverse of `attach`, on any mesh with the same triangles."""
-    return np.einsum("nk,nkd->nd", blends, mesh.vertices[mesh.faces[faces]])
-
-
-class Puller:
-    """Turns pulls into matches on one mesh of the template."""
-
-    def __init__(self, template: Surface, pulls: Sequence[Pull]) -> None:
-        self._attached = [(pull, *attach(template, pull.places)) for pull in pulls]
-
-    def __call__(self, deformed: Surface) -> list[Matches]:
-        matches = []
-        for pull, faces, blends in self._attached:
-            points, shares = pull.points, np.full(len(faces), 1 / len(faces))
-            if not pull.paired:
-                gaps = cdist(locate(deformed, faces, blends), points)
-                ours = np.r_[np.arange(len(faces)), gaps.argmin(0)]
-                shares = np.r_[shares, np.full(len(points), 1 / len(points))] / 2
-                faces, blends, points = faces[ours], blends[ours], np.r_[points[gaps.argmin(1)], points]
-            points, weights = points.astype(np.float32), (pull.weight * shares).astype(np.float32)
-            matches.append(Matches(faces, blends, points, np.zeros_like(points), weights))
-        return matches
+    return np.einsum("nk,nkd->nd", barycentric, mesh.vertices[mesh.faces[faces]])

@@ -13,7 +13,7 @@ from hndf_med.registration.matching import Cloud
 from hndf_med.settings import FitSettings
 from hndf_med.shapes.shape import Shape
 
-_ROUNDS = 4
+_ROUNDS = 4  # the fit starts close, so a few rounds of matching are enough
 
 
 def reconstruct(shape: Shape, warp: Warp, settings: FitSettings = FitSettings()) -> Surface:
@@ -26,5 +26,6 @@ def reconstruct(shape: Shape, warp: Warp, settings: FitSettings = FitSettings())
     fine = replace(model, template=Surface(*igl.loop(model.template.vertices, model.template.faces)))
     cloud = Cloud.on(shape.surface, shape.cuts).transformed(np.linalg.inv(warp.pose @ model.to_mm))
     levels = [replace(last, rounds=_ROUNDS, bend=last.bend / 4, knee=last.knee / 2) for last in settings.levels[-1:]]
+
     surface = replace(warp, code=fit_surface(fine, cloud, warp.code, [], levels)).level_set()
     return surface.with_vertices(smoothed(surface.vertices, surface.faces))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hndf_med.errors import InputError
 from hndf_med.flow.flow import Code
 from hndf_med.geometry.distance import distance_to
 from hndf_med.geometry.spaces import Array, Points, apply_affine
@@ -12,7 +13,7 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.voxelise import dice, mask_of
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.warp import Warp
-from hndf_med.registration.checks import checked_pose
+from hndf_med.registration.checks import examine
 from hndf_med.registration.completion import completed
 from hndf_med.registration.fit import fit_surface, fit_vertices
 from hndf_med.registration.hybrid import fit_hybrid
@@ -24,10 +25,13 @@ from hndf_med.settings import FitSettings
 from hndf_med.shapes.samples import SdfSamples, sdf_samples
 from hndf_med.shapes.shape import Shape
 
-_START_EVALUATIONS = 12
-_SCORE_POINTS = 4096
+_START_EVALUATIONS = 12  # to bring the coarsest stage to the prior's guess
+_SCORE_POINTS = 4096  # on each surface, for the mean distance
+
+# A fit is poor below this Dice, or when over this share of the input's surface lies this many edges from the mesh.
 _POOR_DICE = 0.9
-_MISSED_EDGES, _MISSED_SHARE = 2.5, 0.02
+_MISSED_SHARE = 0.02
+_MISSED_EDGES = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,23 +72,43 @@ def register_shape(
     """
     require_on_surface(landmarks or {}, shape.surface)
     cloud = Cloud.on(shape.surface, shape.cuts)
-    pose, doubts = checked_pose(model, cloud, shape.surface.volume / 1000, situs_inversus=situs_inversus)
-    pose = settled(model, cloud, pose)
+    verdict = examine(
+        model,
+        cloud,
+        shape.surface.volume / 1000,
+        situs_inversus=situs_inversus,
+        flip=shape.flip,
+        space_assumed=shape.space_assumed,
+    )
+    for finding in verdict.findings:
+        if finding.kind == "mirrored":
+            raise InputError(finding.message)
+
+    pose = settled(model, cloud, verdict.pose)
     start = None
     if settings.hybrid.steps:
         start = fit_hybrid(model, samples or sdf_samples(shape), pose.to_model, settings.hybrid)
     code = fit_posed(model, cloud, pose, landmarks or {}, settings, start)
     warp, surface, _ = untangle(Warp(model, code, np.linalg.inv(model.to_mm @ pose.to_model)))
 
-    shown, distances = seen(surface.vertices, shape.cuts), distance_to(shape.surface, surface.vertices)
-    ours = surface.sample(_SCORE_POINTS, np.random.default_rng(0))[0]
-    theirs = distance_to(surface, cloud.points[:: len(cloud.points) // _SCORE_POINTS])
-    assd_mm = (distance_to(shape.surface, ours[seen(ours, shape.cuts)]).mean() + theirs.mean()) / 2
+    to_input_mm, to_mesh_mm = _distances(surface, shape, cloud)
     overlap = dice(_within_scan(surface, shape.cuts), shape.mask or mask_of(shape.surface))
-    missed = np.mean(theirs > _MISSED_EDGES * model.edge / np.linalg.norm(pose.to_model[0, :3]))
+    edge_mm = model.edge / np.linalg.norm(pose.to_model[0, :3])
+    missed = np.mean(to_mesh_mm > _MISSED_EDGES * edge_mm)
+
+    warnings = [*shape.warnings, *(finding.message for finding in verdict.findings)]
     if overlap < _POOR_DICE or missed > _MISSED_SHARE:
-        doubts.append(f"fits poorly (Dice {overlap:.2f}, {missed:.0%} of its surface missed); look at the mesh")
-    return Fit(surface, warp, distances, shown, overlap, float(assd_mm), (*shape.warnings, *doubts))
+        warnings.append(f"fits poorly (Dice {overlap:.2f}, {missed:.0%} of its surface missed): look at the mesh")
+
+    return Fit(
+        surface=surface,
+        warp=warp,
+        distance_mm=distance_to(shape.surface, surface.vertices),
+        seen=seen(surface.vertices, shape.cuts),
+        dice=overlap,
+        assd_mm=float((to_input_mm.mean() + to_mesh_mm.mean()) / 2),
+        warnings=tuple(warnings),
+    )
 
 
 def fit_posed(
@@ -96,18 +120,29 @@ def fit_posed(
     start: Code | None = None,
 ) -> Code:
     """Mesh supervision for a cloud and landmarks in millimetres, from `start` or else from the prior's guess."""
-    cloud, guess = cloud.transformed(pose.to_model), model.prior.shape(pose.scores)
+    cloud = cloud.transformed(pose.to_model)
     known = {name: apply_affine(pose.to_model, points) for name, points in landmarks.items()}
     pulls = landmark_pulls(model, known, cloud)
+
+    guess = model.prior.shape(pose.scores)
     code = start or fit_vertices(model, model.scaffold, model.flow.zero_code(), 0, guess, _START_EVALUATIONS)
-    # The guide is right on the whole and noisy point by point, so the last, supple level does not listen to it.
     early, last = settings.levels[:-1], settings.levels[-1:]
+
     if len(cloud.cuts):
         draft = fit_surface(model, cloud, code, pulls + completion_pulls(model, guess, cloud, firm=False), early)
         scaffold = model.flow.to_patient(draft, model.flow.tensor(model.scaffold.vertices)).cpu().numpy()
         pulls += completion_pulls(model, completed(model, scaffold.astype(float), cloud.cuts), cloud, firm=True)
+
+    # The guide is right on the whole and noisy point by point, so the last, supple level does not listen to it.
     code = fit_surface(model, cloud, code, pulls + guide_pulls(model, cloud), early)
     return fit_surface(model, cloud, code, pulls, last)
+
+
+def _distances(surface: Surface, shape: Shape, cloud: Cloud) -> tuple[Array, Array]:
+    """From even points of the fitted `surface` to the input, and from the input's to it, within the scan."""
+    ours = surface.sample(_SCORE_POINTS, np.random.default_rng(0))[0]
+    theirs = cloud.points[:: len(cloud.points) // _SCORE_POINTS]
+    return distance_to(shape.surface, ours[seen(ours, shape.cuts)]), distance_to(surface, theirs)
 
 
 def _within_scan(surface: Surface, cuts: Array) -> Surface:

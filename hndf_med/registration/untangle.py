@@ -16,12 +16,16 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import crossing_pairs
 from hndf_med.model.warp import Warp
 
-_ROUND_TRIP_MM = 0.025
+_ROUND_TRIP_MM = 0.025  # how far from its start a point may end, after going to the patient and back
 _STEPS_PER_STEEPNESS = 2  # then no step's Jacobian is further than a half from the identity, so none can fold
+_FEWEST_STEPS = 4
 _MOST_STEPS = 128
-_REMEDIES_PER_STAGE = 6
+_MORE_STEPS = 1.5  # the factor on the steps while a round trip misses
+
 _MOST_REMEDIES = 30
-_EASING = 0.3
+_REMEDIES_PER_STAGE = 6  # after this many, the next coarser stage is weakened too
+_EASING = 0.3  # the share that one remedy takes from the texels that move the trouble most
+
 _NOT_FINITE = "its deformation is not a number (NaN), so the model is damaged. Train it again, on distinct cases."
 
 
@@ -33,9 +37,10 @@ def untangle(warp: Warp) -> tuple[Warp, Surface, int]:
     template = warp.model.template
     probes = np.concatenate([template.vertices, warp.model.implicit.inner_points()])
     for remedies in range(_MOST_REMEDIES):
-        warp, trouble = _with_enough_steps(warp, probes)
+        warp, strays = _with_enough_steps(warp, probes)
         surface = warp.surface()
-        trouble = np.concatenate([trouble, template.vertices[np.unique(template.faces[crossing_pairs(surface)])]])
+        crossing = template.vertices[np.unique(template.faces[crossing_pairs(surface)])]
+        trouble = np.concatenate([strays, crossing])
         if not len(trouble):
             return warp, surface, remedies
         warp = _eased(warp, trouble, remedies)
@@ -49,26 +54,34 @@ def _with_enough_steps(warp: Warp, probes: Points) -> tuple[Warp, Points]:
     if not np.isfinite(steepest).all():
         raise InputError(_NOT_FINITE)
 
-    steps = np.clip(np.ceil(_STEPS_PER_STEEPNESS * steepest), warp.steps or 4, _MOST_STEPS)
+    steps = np.clip(np.ceil(_STEPS_PER_STEEPNESS * steepest), warp.steps or _FEWEST_STEPS, _MOST_STEPS)
     tolerance_mm = _ROUND_TRIP_MM / max(1.0, float(np.linalg.norm(warp.pose[0, :3])))
     for _ in range(_MOST_STEPS):  # each pass adds steps
-        warp, start = replace(warp, steps=tuple(steps.astype(int).tolist())), apply_affine(model.to_mm, probes)
-        probes = probes[~(np.linalg.norm(warp.to_template(warp.to_patient(start)) - start, axis=1) < tolerance_mm)]
+        warp = replace(warp, steps=tuple(steps.astype(int).tolist()))
+        start = apply_affine(model.to_mm, probes)
+        gaps_mm = np.linalg.norm(warp.to_template(warp.to_patient(start)) - start, axis=1)
+        probes = probes[~(gaps_mm < tolerance_mm)]
         if not len(probes) or steps.max() >= _MOST_STEPS:
             break
-        steps = np.ceil(1.5 * steps)
+        steps = np.ceil(_MORE_STEPS * steps)
     return warp, probes
 
 
 def _eased(warp: Warp, trouble: Points, remedies: int) -> Warp:
     """Weaken the texels that move the trouble: the finest stage's first, then more widely and in coarser stages."""
-    flow, template, code = warp.model.flow, warp.model.template, list(warp.code)
+    flow, template = warp.model.flow, warp.model.template
     reach = (0.5 + 0.5 * remedies) * np.sqrt(template.area / len(template.vertices))
     near = KDTree(trouble).query(template.vertices, distance_upper_bound=reach)[0] < reach
     points = flow.tensor(np.concatenate([trouble, template.vertices[near]]))
+
+    code = list(warp.code)
     for stage in range(len(code))[::-1][: 1 + remedies // _REMEDIES_PER_STAGE]:
-        moved, blank = flow.leg(stage, code[stage], points), torch.zeros_like(code[stage], requires_grad=True)
+        moved = flow.leg(stage, code[stage], points)
         path = torch.cat([points, (points + moved) / 2, moved])
+
+        # A texel's influence is the derivative of the motion along that path, at planes of zeros.
+        blank = torch.zeros_like(code[stage], requires_grad=True)
         influence = torch.autograd.grad(flow.leg(stage, blank, path).sum(), blank)[0].abs()
-        code[stage], points = code[stage] * (1 - _EASING * (influence / 2).clamp(max=1)), moved
+        code[stage] = code[stage] * (1 - _EASING * (influence / 2).clamp(max=1))
+        points = moved
     return replace(warp, code=code)

@@ -1,0 +1,97 @@
+"""Reasons to doubt a shape, and the words and remedy for each."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from hndf_med.registration.orientation import RAS, Orientation
+from hndf_med.settings import Flip
+
+Kind = Literal["mirrored", "may be mirrored", "turned", "needless flip", "unsure", "unlike", "size", "proportions"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A reason to doubt a shape. `message` is one line for the user, with the remedy."""
+
+    kind: Kind
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    """Makes the findings for one shape. Advice is about the user's file, so it allows for how that was read.
+
+    Attributes:
+        organ: The model's organ.
+        flip: The flip that was applied in reading.
+        space_assumed: The shape is a mesh that was taken as LPS for want of a tag.
+    """
+
+    organ: str
+    flip: Flip | None = None
+    space_assumed: bool = False
+
+    def unlike(self) -> Finding:
+        return Finding("unlike", f"does not look like the model's {self.organ}: check the label and the model")
+
+    def size(self, volume_ml: float, usual_ml: float) -> Finding:
+        sizes = f"{volume_ml:.4g} mL, where about {usual_ml:.4g} mL is usual"
+        advice = "check the spacing and the label"
+        return Finding("size", f"has an implausible size for the model's {self.organ} ({sizes}): {advice}")
+
+    def flat(self) -> Finding:
+        message = f"is implausibly flat for the model's {self.organ}: check the spacing and the label"
+        return Finding("proportions", message)
+
+    def tall(self, ratio: float) -> Finding:
+        height = f"{ratio:.1f} times as tall as the model's {self.organ}"
+        return Finding("proportions", f"is {height}, which is implausible: check the slice spacing")
+
+    def unsure(self) -> Finding:
+        causes = "it may be incomplete or unusual, or its header may have the axes wrong"
+        message = f"does not clearly lie as the model's {self.organ} does: {causes}, so compare the mesh with the scan"
+        return Finding("unsure", message)
+
+    def needless_flip(self) -> Finding:
+        advice = "drop it, unless the header is known to need it"
+        return Finding("needless flip", f"does not fit clearly better for `flip='{self.flip}'`: {advice}")
+
+    def turned(self, needed: Orientation) -> Finding:
+        """For a shape that was fitted in the orientation `needed`."""
+        turn = "onto other axes"
+        if needed.turn_axis:
+            turn = f"{'half' if np.trace(needed.matrix) < 0 else 'a quarter'} round the {needed.turn_axis} axis"
+
+        if better := self._of_file(needed).flip:
+            advice = f"it needs `flip='{better}'` in place of `flip='{self.flip}'`"
+        elif needed == RAS and self.space_assumed:
+            advice = "the mesh does not state its space and seems to be RAS, so give `input_space='RAS'`"
+        else:
+            advice = "check the orientation that the file states"
+        return Finding("turned", f"seems to lie turned {turn}, and was fitted that way: {advice}")
+
+    def mirrored(self, needed: Orientation, *, surely: bool, axis_known: bool) -> Finding:
+        """For a shape that a mirroring orientation explains best. Without `axis_known`, another is nearly as good."""
+        of_file = self._of_file(needed)
+        flip = of_file.flip if axis_known else None
+        if not of_file.mirrors:
+            state = f"mirrored by `flip='{self.flip}'`"
+            advice = "drop that option"
+        elif flip:
+            state = f"mirrored ({flip})"
+            advice = f"mend the header with `flip='{flip}'`"
+        else:
+            state = "mirrored, and its shape does not tell which `flip=` would mend that"
+            advice = "correct the header's orientation from the scan"
+
+        if not surely:
+            return Finding("may be mirrored", f"may be {state}: if the scan shows that it is, {advice}")
+        if of_file.mirrors:
+            advice += ", or accept anatomy that truly is mirrored with `situs_inversus=True`"
+        return Finding("mirrored", f"the {self.organ} is {state}. {advice[0].upper()}{advice[1:]}.")
+
+    def _of_file(self, needed: Orientation) -> Orientation:
+        """What the file needs as it stands, if the shape as it was read needs `needed`."""
+        return needed.after(Orientation.flipping(self.flip))
