@@ -6,11 +6,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from hndf_med.geometry.spaces import Array, Faces, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.vectors import arm, combined, cross, dot
+from hndf_med.kernel_cache.jit import njit
 
 _THINNEST = np.float32(2.2)  # the thinness that is free; a triangle with an angle of 10 degrees has 3.4 or more
 _SLIVER_WEIGHT = np.float32(0.1)  # on the squared excess of thinness, beside 1 - cosine

@@ -7,8 +7,7 @@ import numpy as np
 
 from hndf_med.geometry.spaces import LPS_TO_RAS, Points, apply_affine, best_similarity
 from hndf_med.geometry.surface import Surface, unmirrored
-from hndf_med.geometry.volume import Grid, Volume
-from hndf_med.geometry.voxelise import voxelise
+from hndf_med.geometry.volume import Grid
 from hndf_med.io.masks import write_volume
 from hndf_med.io.meshes import write_mesh
 from hndf_med.io.particles import write_particles
@@ -33,16 +32,13 @@ def write_case(
     mesh_format: str,
     space: str,
     extras: Sequence[str],
-) -> tuple[str, ...]:
-    """Write the mesh, the fit and the `extras`: masks, fields, particles, implicit. Returns notes for the summary."""
+) -> None:
+    """Write the mesh, the fit and the `extras`: fields, particles, implicit."""
     name = shape.name
     values = {"distance_mm": fit.distance_mm.astype(np.float32), "seen": fit.seen}
     write_mesh(mesh_path(folder, name, mesh_format), fit.surface, point_data=values, space=space)
     write_fit(folder, shape, fit)
 
-    if "masks" in extras and shape.grid:
-        inside = voxelise(fit.surface, shape.grid).view(np.uint8)
-        write_volume(folder / "masks" / f"{name}.nii.gz", Volume(inside, shape.grid.affine), forms=shape.forms)
     if "fields" in extras:
         _write_fields(folder / "fields", model.template_mm, shape, fit)
     if "particles" in extras:
@@ -52,7 +48,6 @@ def write_case(
         write_particles(folder, name, local=local, world=world)
     if "implicit" in extras:
         write_mesh(folder / "implicit" / f"{name}.{mesh_format}", reconstruct(shape, fit.warp, settings), space=space)
-    return ("no mask was written, since a mesh has no grid",) if "masks" in extras and not shape.grid else ()
 
 
 def _aligned(surface: Surface, template: Surface) -> Points:

@@ -5,7 +5,6 @@ from itertools import product
 
 import numpy as np
 import torch
-from numba import njit
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import lsqr
 
@@ -13,6 +12,7 @@ from hndf_med.flow.planes import along_axes
 from hndf_med.geometry.spaces import Array, Points, affine_from, apply_affine, lattice
 from hndf_med.geometry.vectors import arm, combined, cross, dot
 from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.kernel_cache.jit import njit
 
 Carry = Callable[[Points], Points]
 

@@ -9,12 +9,12 @@ from functools import partial
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from hndf_med.flow.flow import Code, linearise
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
+from hndf_med.kernel_cache.jit import njit
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.energy import steepening
 from hndf_med.registration.matching import Cloud

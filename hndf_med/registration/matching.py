@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import njit
 
 from hndf_med.geometry.nearest import Tree, oriented, spatial_order
 from hndf_med.geometry.spaces import Affine, Array, Faces, Points, apply_affine, unit
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.vectors import arm, combined, cross, dot
+from hndf_med.kernel_cache.jit import njit
 from hndf_med.registration.energy import Matches
 
 _CLOUD_POINTS = 2**15  # about six to each of the template's vertices; a power of two, so that runs can be pooled
