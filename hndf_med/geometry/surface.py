@@ -82,6 +82,10 @@ class Surface:
     def with_vertices(self, vertices: Points) -> "Surface":
         return Surface(vertices, self.faces)
 
+    def wound_outwards(self) -> "Surface":
+        """The same vertices, with the triangles reversed if the surface `is_inside_out`."""
+        return Surface(self.vertices, np.ascontiguousarray(self.faces[:, ::-1])) if self.is_inside_out else self
+
     def transformed(self, affine: Affine) -> "Surface":
         """A mirroring affine also reverses the triangles, so that outside stays outside."""
         faces = self.faces if np.linalg.det(affine[:3, :3]) > 0 else np.ascontiguousarray(self.faces[:, ::-1])

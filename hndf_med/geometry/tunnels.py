@@ -28,10 +28,19 @@ def without_narrow_tunnels(mask: Array, *, most_voxels: float) -> Array:
     runs = np.flatnonzero(is_small[gaps.piece])
     runs = runs[np.argsort(gaps.piece[runs], kind="stable")]
 
+    return _filled(mask, gaps.starts[runs], gaps.lengths[runs], gaps.piece[runs], least_gain=1)
+
+
+def grown(mask: Array, voxels: Array) -> Array:
+    """Add `voxels`, which are indices in Fortran order, one after another, but for those that would make a tunnel."""
+    return _filled(mask, voxels, np.ones_like(voxels), voxels, least_gain=0)
+
+
+def _filled(mask: Array, starts: Array, lengths: Array, gap: Array, *, least_gain: int) -> Array:
     strides = (1, mask.shape[0], mask.shape[0] * mask.shape[1])
     corners = (np.arange(8)[:, None] >> np.arange(3) & 1) @ strides  # of a cube, as steps in the flat array
     filled = mask.flatten(order="F")
-    _try_gaps(filled, gaps.starts[runs], gaps.lengths[runs], gaps.piece[runs], corners, _euler_table())
+    _try_gaps(filled, starts, lengths, gap, corners, _euler_table(), least_gain)
     return filled.reshape(mask.shape, order="F")
 
 
@@ -54,8 +63,10 @@ def _euler_table() -> Array:
 
 
 @njit(cache=True, nogil=True)
-def _try_gaps(flat: Array, starts: Array, lengths: Array, gap: Array, corners: Array, euler: Array) -> None:
-    """Fill the runs of one gap after another, and empty a gap again unless it raised the Euler characteristic."""
+def _try_gaps(
+    flat: Array, starts: Array, lengths: Array, gap: Array, corners: Array, euler: Array, least_gain: int
+) -> None:
+    """Fill the runs of one gap after another, and empty a gap again if the Euler characteristic gained too little."""
     first = 0
     gain = 0
     for run in range(len(starts)):
@@ -67,7 +78,7 @@ def _try_gaps(flat: Array, starts: Array, lengths: Array, gap: Array, corners: A
                 gain += euler[filling | 1 << own] - euler[filling]
             flat[voxel] = True
         if run + 1 == len(starts) or gap[run + 1] != gap[run]:
-            if gain <= 0:
+            if gain < least_gain:
                 for undone in range(first, run + 1):
                     flat[starts[undone] : starts[undone] + lengths[undone]] = False
             first = run + 1

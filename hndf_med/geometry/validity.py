@@ -16,11 +16,15 @@ def crossing_pairs(surface: Surface) -> Array:
 
 
 def is_sphere(surface: Surface) -> bool:
-    """Whether the surface is one closed, consistently wound piece with no handles."""
+    return has_genus(surface, 0)
+
+
+def has_genus(surface: Surface, genus: int) -> bool:
+    """Whether the surface is one closed, consistently wound piece with so many handles."""
     directed = directed_edges(surface)
     closed = directed.max() == 1 and (directed != directed.T).nnz == 0
     euler = len(surface.vertices) - len(surface.faces) / 2
-    return bool(closed and connected_components(directed)[0] == 1 and euler == 2)
+    return bool(closed and connected_components(directed)[0] == 1 and euler == 2 - 2 * genus)
 
 
 def largest_piece(surface: Surface) -> Surface:
