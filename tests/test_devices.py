@@ -21,7 +21,7 @@ from hndf_med.model.warp import Warp
 from hndf_med.model.weights import load_organ_model
 from hndf_med.settings import DiffusionSettings, FitSettings, HybridSettings, TrainSettings
 from hndf_med.shapes.cache import prepare
-from hndf_med.training.averaging import sketch_all
+from hndf_med.training.coarse_fit import coarse_fits
 from hndf_med.training.guide import train_guide
 from hndf_med.training.joint import train_jointly
 from hndf_med.training.patients import Patient
@@ -78,18 +78,18 @@ def compare(scans, folder, device):
     model = load_organ_model("pancreas").with_vertices(1000)
     model = replace(model, landmarks={"spot": model.template.vertices[:1]})
     patients = [Patient(case.name, partial(prepare, case, None)) for case in find_cases(scans)] * 2
-    sketches = [replace(each, landmarks={"spot": ()}) for each in sketch_all(model, patients[:2], "")] * 2
-    warps = [Warp(model, [*each.code, model.flow.zero_code()[2]], np.eye(4), (3, 2, 2)) for each in sketches[:2]]
+    fits = [replace(each, landmarks={"spot": ()}) for each in coarse_fits(model, patients[:2], "")] * 2
+    warps = [Warp(model, [*each.code, model.flow.zero_code()[2]], np.eye(4), (3, 2, 2)) for each in fits[:2]]
     latents = [Latent.of(warps[0], warps[0].surface()), Latent.of(warps[1], warps[1].surface())]
     latents += [replace(latents[0], detail=share * latents[1].detail, log_volume=share) for share in (2, 3, -1, 0)]
     settings, losses = TrainSettings(epochs=3, points=500, guide_epochs=3), []
-    for name in (device, "cpu"):  # in this order, because joint training changes the model that it is given
+    for name in (device, "cpu"):
         run = Run(Path(folder, name), 0, find_device(name))
         there = model.on(run.device)
         train_generator(there, latents, DiffusionSettings(channels=(8, 8), epochs=2), run)
         torch.manual_seed(0)
-        train_guide(there, patients, sketches, settings, run)
-        train_jointly(there, patients, sketches, settings, run)
+        train_guide(there, patients, fits, settings, run)
+        train_jointly(there, patients, fits, settings, run)
         assert there.flow.device.type == name and len(run.history) == 9
         losses.append([row["loss"] for row in run.history])
     assert losses[0] == pytest.approx(losses[1], rel=0.01)

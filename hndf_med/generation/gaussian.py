@@ -5,21 +5,49 @@ spent on what the Gaussian leaves. That is what lets it learn on a CPU, and from
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hndf_med.generation.latent import Latent
 from hndf_med.generation.texture import Surfacing, Texture
+from hndf_med.geometry.spaces import Array
+from hndf_med.model.modes import weighted_modes
 from hndf_med.model.organ import OrganModel
 from hndf_med.threads import parallel_map
 
-_TURN_WEIGHT = 30.0  # enough for the modes to hold all of the turn
-_DETAIL_WEIGHT = 3.0
-_MOST_ODDNESS = 0.2
-_ODDEST_SIZE = 4.5  # in the cohort's standard deviations
+_MOST_SCALE_SPREAD = 0.2  # of the logarithm of the factor that a sample's scores share
+_SIZE_LIMIT = 4.5  # in the cohort's standard deviations
+_LEAST_SIZE_SPREAD = 1e-3  # of the logarithm of the volume
+_IQR_TO_SD = 1 / 1.349
+_TINY = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class LinearPart:
+    """row = mean + size * slope + scores @ modes, for the rows of latents."""
+
+    mean: Array
+    slope: Array
+    modes: Array
+
+    @staticmethod
+    def of(rows: Array, sizes: Array, count: int, weights: Array) -> "LinearPart":
+        """By weighted least squares. A cohort that can bear no mode cannot bear the slope either, which is one."""
+        shares = weights / weights.sum()
+        mean_size = shares @ sizes
+        centred = sizes - mean_size
+        regression = shares * centred / (shares @ centred**2 + 1e-6) if count else 0 * shares
+
+        slope = regression.astype(rows.dtype) @ rows
+        mean = (shares - mean_size * regression).astype(rows.dtype) @ rows
+        offsets = rows - mean - sizes[:, None].astype(rows.dtype) * slope
+
+        unbiased = (len(rows) / (len(rows) - 2)) ** 0.5  # the mean and the slope have each used up a case
+        return LinearPart(mean, slope, unbiased * weighted_modes(offsets, weights, count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,61 +71,80 @@ class Gaussian(nn.Module):
 
     def __init__(self, model: OrganModel, modes: int) -> None:
         super().__init__()
-        code, self.surfacing = model.flow.zero_code(), Surfacing(model)
-        self.sizes = [3, code[0].numel(), model.template.vertices.size]
+        code = model.flow.zero_code()
+        self.surfacing = Surfacing(model)
         self.textures = [Texture(planes.shape) for planes in code[:1] + code[1:][-1:]]
         self.parts = nn.ModuleList(self.textures)
-        self.log_volume, self.oddness = nn.Buffer(torch.tensor([0.0, 1.0])), nn.Buffer(torch.tensor(0.0))
-        self.mean, self.slope = nn.Buffer(torch.zeros(sum(self.sizes))), nn.Buffer(torch.zeros(sum(self.sizes)))
-        self.modes = nn.Buffer(torch.zeros(modes, sum(self.sizes)))
 
-    def fit(self, latents: Sequence[Latent]) -> None:
-        volumes = torch.tensor([latent.log_volume for latent in latents], dtype=torch.float32)
-        low, median, high = volumes.quantile(torch.tensor([0.25, 0.5, 0.75]))
-        self.log_volume[:] = torch.stack([median, ((high - low) / 1.349).clamp(min=1e-3)])
-        sizes, rows = (volumes - median) / self.log_volume[1], torch.stack(list(map(_flat, latents)))
-        self.slope = (sizes - sizes.mean()) @ rows / (len(rows) * sizes.var(correction=0) + 1e-6)
-        self.mean = rows.mean(0) - sizes.mean() * self.slope
-        rows -= self.mean + sizes[:, None] * self.slope
-        mixes = torch.linalg.eigh((rows @ rows.T).double())[1].flip(1)[:, : len(self.modes)].float()
-        leading, radii = mixes.T @ rows, mixes.norm(dim=1).log()
-        self.oddness = (radii.var() - 1 / (2 * len(self.modes))).clamp(0, _MOST_ODDNESS**2).sqrt()
-        self.modes = leading / (len(rows) - 2) ** 0.5
-        rows.addmm_(mixes, leading, alpha=-1)
+        length = 3 + code[0].numel() + model.template.vertices.size
+        self.log_volume = nn.Buffer(torch.tensor([0.0, 1.0]))  # its median and standard deviation
+        self.oddness = nn.Buffer(torch.tensor(0.0))
+        self.mean = nn.Buffer(torch.zeros(length))
+        self.slope = nn.Buffer(torch.zeros(length))
+        self.modes = nn.Buffer(torch.zeros(modes, length))
+
+    def fit(self, latents: Sequence[Latent], weights: Array | None = None) -> None:
+        """`weights` are the members' in the mean, the slope and the modes."""
+        log_volumes = [latent.log_volume for latent in latents]
+        low, median, high = np.quantile(log_volumes, [0.25, 0.5, 0.75])
+        self.log_volume[:] = torch.tensor([median, max(_IQR_TO_SD * (high - low), _LEAST_SIZE_SPREAD)])
+
+        rows = torch.stack([latent.row() for latent in latents]).numpy()
+        sizes = np.array([self.size_of(log_volume) for log_volume in log_volumes])
+        linear = LinearPart.of(rows, sizes, len(self.modes), np.ones(len(rows)) if weights is None else weights)
+        self.mean = torch.from_numpy(linear.mean)
+        self.slope = torch.from_numpy(linear.slope)
+        self.modes = torch.from_numpy(linear.modes)
+
+        scores, residuals = zip(*map(self._decomposed, latents), strict=True)
+        self.oddness = _scale_spread(torch.stack(scores))
         for texture, planes_of in zip(self.textures, (self._coarse, self._fine), strict=False):
-            texture.fit(partial(parallel_map, planes_of, rows))
+            texture.fit(partial(parallel_map, planes_of, residuals))
 
     @property
     def volume_range_ml(self) -> list[float]:
-        return (self.log_volume[0] + torch.tensor([-_ODDEST_SIZE, _ODDEST_SIZE]) * self.log_volume[1]).exp().tolist()
+        median, spread = self.log_volume
+        return (median + torch.tensor([-_SIZE_LIMIT, _SIZE_LIMIT]) * spread).exp().tolist()
 
     def size_of(self, log_volume: float) -> float:
-        return float((log_volume - self.log_volume[0]) / self.log_volume[1])
+        median, spread = self.log_volume
+        return float((log_volume - median) / spread)
 
     def whiten(self, latent: Latent) -> White:
-        size = self.size_of(latent.log_volume)
-        row = _flat(latent) - self.mean - size * self.slope
-        scores = self.modes @ row / (self.modes.square().sum(1) + 1e-12)
-        left, parts = row - scores @ self.modes, zip(self.textures, (self._coarse, self._fine), strict=False)
-        return White(size, scores, [texture.whiten(planes_of(left)) for texture, planes_of in parts])
+        scores, residual = self._decomposed(latent)
+        parts = zip(self.textures, (self._coarse, self._fine), strict=False)
+        images = [texture.whiten(planes_of(residual)) for texture, planes_of in parts]
+        return White(self.size_of(latent.log_volume), scores, images)
 
     def colour(self, white: White) -> Latent:
-        turn, planes, detail = (self.mean + white.size * self.slope + white.scores @ self.modes).split(self.sizes)
+        linear = self._latent(self.mean + white.size * self.slope + white.scores @ self.modes)
         coarse, *fine = (texture.colour(image) for texture, image in zip(self.textures, white.textures, strict=True))
-        return Latent(
-            planes.view_as(coarse) + coarse,
-            sum(map(self.surfacing.motions, fine), detail.view(-1, 3) / _DETAIL_WEIGHT),
-            turn.double().numpy() / _TURN_WEIGHT,
-            float(self.log_volume[0] + white.size * self.log_volume[1]),
+        median, spread = self.log_volume
+        return replace(
+            linear,
+            planes=linear.planes + coarse,
+            detail=sum(map(self.surfacing.motions, fine), linear.detail),
+            log_volume=float(median + white.size * spread),
         )
 
-    def _coarse(self, row: Tensor) -> Tensor:
-        return row.split(self.sizes)[1].view_as(self.textures[0].spread)
+    def _decomposed(self, latent: Latent) -> tuple[Tensor, Latent]:
+        """The scores on the modes, which are orthogonal, and what they leave."""
+        offset = latent.row() - self.mean - self.size_of(latent.log_volume) * self.slope
+        scores = self.modes @ offset / (self.modes.square().sum(1) + _TINY)
+        return scores, self._latent(offset - scores @ self.modes)
 
-    def _fine(self, row: Tensor) -> Tensor:
-        return self.surfacing.planes(row.split(self.sizes)[2].view(-1, 3) / _DETAIL_WEIGHT)
+    def _latent(self, row: Tensor) -> Latent:
+        return Latent.from_row(row, self.textures[0].spread.shape)
+
+    def _coarse(self, residual: Latent) -> Tensor:
+        return residual.planes
+
+    def _fine(self, residual: Latent) -> Tensor:
+        return self.surfacing.planes(residual.detail)
 
 
-def _flat(latent: Latent) -> Tensor:
-    turn = _TURN_WEIGHT * torch.tensor(latent.turn).float()
-    return torch.cat([turn, latent.planes.flatten(), _DETAIL_WEIGHT * latent.detail.flatten()])
+def _scale_spread(scores: Tensor) -> Tensor:
+    """sqrt(var(log |s|) - 1 / 2k) for (cases, k) scores s. The second term is what Gaussian scores give."""
+    by_chance = 1 / (2 * max(scores.shape[1], 1))
+    log_radii = (scores.norm(dim=1) + _TINY).log()
+    return (log_radii.var() - by_chance).clamp(0, _MOST_SCALE_SPREAD**2).sqrt()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
@@ -14,7 +15,11 @@ from hndf_med.model.organ import OrganModel
 from hndf_med.model.warp import Warp
 from hndf_med.registration.fit import fit_vertices
 
-_EVALUATIONS = 14
+_EVALUATIONS = 14  # of the energy, when a finer stage's planes are fitted to the detail
+
+# How much the parts of a latent count in its row, beside the planes.
+_ROTATION_WEIGHT = 30.0  # enough for the modes to hold all of the rotation
+_DETAIL_WEIGHT = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +43,29 @@ class Latent:
 
     @staticmethod
     def of(warp: Warp, surface: Surface) -> "Latent":
-        flow, (planes, *finer), linear = warp.model.flow, warp.code, warp.pose[:3, :3]
+        flow = warp.model.flow
+        planes, *finer = warp.code
         vertices = flow.tensor(warp.model.template.vertices)
         detail = flow.to_patient([0 * planes, *finer], vertices, (1, *warp.steps[1:])) - vertices
-        turn = Rotation.from_matrix(linear / np.cbrt(np.linalg.det(linear))).as_rotvec()
-        return Latent(planes.cpu(), detail.cpu(), turn, float(np.log(abs(surface.volume) / 1000)))
+
+        linear = warp.pose[:3, :3]
+        rotation = Rotation.from_matrix(linear / np.cbrt(np.linalg.det(linear))).as_rotvec()
+        return Latent(planes.cpu(), detail.cpu(), rotation, float(np.log(abs(surface.signed_volume) / 1000)))
+
+    def row(self) -> Tensor:
+        """All but the volume as one vector, in which the generator's modes lie."""
+        rotation = _ROTATION_WEIGHT * torch.tensor(self.turn).float()
+        return torch.cat([rotation, self.planes.flatten(), _DETAIL_WEIGHT * self.detail.flatten()])
+
+    @staticmethod
+    def from_row(row: Tensor, planes_shape: torch.Size, log_volume: float = 0.0) -> "Latent":
+        rotation, planes, detail = row.tensor_split([3, 3 + planes_shape.numel()])
+        return Latent(
+            planes.view(planes_shape),
+            detail.view(-1, 3) / _DETAIL_WEIGHT,
+            rotation.double().numpy() / _ROTATION_WEIGHT,
+            log_volume,
+        )
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"turn": self.turn.tolist()}
@@ -53,16 +76,19 @@ class Latent:
 
     def toward(self, other: "Latent", share: float) -> "Latent":
         """Mixed velocities bend an organ where mixed vertices would shrink it."""
-        ours, theirs = vars(self).values(), vars(other).values()
-        return Latent(*(a + share * (b - a) for a, b in zip(ours, theirs, strict=True)))
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Latent(*(ours + share * (theirs - ours) for ours, theirs in pairs))
 
     def warp(self, model: OrganModel) -> Warp:
         """The flow of this shape, at its volume and centred on the origin."""
-        code, goal = model.flow.zero_code(), model.template.vertices + self.detail.numpy()
+        code = model.flow.zero_code()
+        goal = model.template.vertices + self.detail.numpy()
         for stage in range(1, len(code)):
             code = list(fit_vertices(model, model.template, code, stage, goal, _EVALUATIONS))
         warp = Warp(model, [self.planes.to(model.flow.device), *code[1:]], np.eye(4))
-        draft = warp.surface()
-        linear = Rotation.from_rotvec(self.turn).as_matrix() * np.cbrt(1000 * np.exp(self.log_volume) / draft.volume)
-        centre = np.average(draft.vertices, axis=0, weights=draft.vertex_areas)
+
+        unposed = warp.surface()
+        scale = np.cbrt(1000 * np.exp(self.log_volume) / unposed.volume)
+        linear = scale * Rotation.from_rotvec(self.turn).as_matrix()
+        centre = np.average(unposed.vertices, axis=0, weights=unposed.vertex_areas)
         return replace(warp, pose=affine_from(linear, -linear @ centre))

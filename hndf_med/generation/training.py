@@ -1,5 +1,6 @@
 """Train a generator on a registered cohort (section 4.3.1)."""
 
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hndf_med.generation.exposure import Exposure
 from hndf_med.generation.generator import Generator
 from hndf_med.generation.latent import Latent
 from hndf_med.model.organ import OrganModel
@@ -20,6 +22,8 @@ GeneratorFactory: TypeAlias = Callable[[OrganModel, int], Generator]  # from a m
 _BATCH = 4
 _WEIGHT_DECAY = 0.05
 
+_logger = logging.getLogger(__name__)
+
 
 def train_generator(
     model: OrganModel,
@@ -27,29 +31,42 @@ def train_generator(
     settings: DiffusionSettings,
     run: Run,
     make_generator: GeneratorFactory | None = None,
-) -> Generator:
+) -> Generator | None:
+    """None if even a generator with no modes would give one of the cohort's patients away."""
     make_generator = make_generator or partial(Generator, settings=settings)
-    modes = min(settings.most_modes, len(latents) // 2 - 1)
+    most_modes = min(settings.most_modes, len(latents) // 2 - 1)
 
     def work() -> State:
-        generator = make_generator(model, modes)
-        gaussian, diffusion = generator.gaussian, generator.diffusion
-        gaussian.fit(latents)
-        cohort = list(parallel_map(lambda latent: gaussian.whiten(latent).textures[-1].half(), latents))
+        if (allowed := Exposure(model, latents).allowance(most_modes)) is None:
+            return {}
 
-        def loss_of(_: int, rng: np.random.Generator) -> Tensor:
-            noise = torch.Generator().manual_seed(int(rng.integers(2**63)))
-            return diffusion.loss(cohort[rng.integers(len(cohort))].float(), noise)
+        generator = make_generator(model, allowed.modes)
+        generator.gaussian.fit(latents, allowed.weights)
+        _train_diffusion(generator, latents, settings, run)
+        return {"modes": allowed.modes, "weights": generator.state_dict()}
 
-        optimiser = torch.optim.AdamW(
-            diffusion.parameters(), settings.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True
-        )
-        steps = min(settings.most_steps, settings.epochs * len(latents) // _BATCH)
-        run.minimise("diffusion", optimiser, loss_of, steps=steps, slots=_BATCH)
-        return generator.state_dict()
+    if not (saved := run.once("generator", work)):
+        return None
+    if (modes := saved["modes"]) < most_modes:
+        _logger.info("The generator keeps %d modes of %d. More would give patients' shapes away.", modes, most_modes)
 
-    weights = run.once("generator", work)
     with torch.random.fork_rng(devices=[]):
         generator = make_generator(model, modes)
-    generator.load_state_dict(weights)
+    generator.load_state_dict(saved["weights"])
     return generator.requires_grad_(False)
+
+
+def _train_diffusion(generator: Generator, latents: Sequence[Latent], settings: DiffusionSettings, run: Run) -> None:
+    """Teach the UNet the finest planes that the Gaussian leaves."""
+    diffusion = generator.diffusion
+    images = list(parallel_map(lambda latent: generator.gaussian.whiten(latent).textures[-1].half(), latents))
+
+    def loss_of(_: int, rng: np.random.Generator) -> Tensor:
+        noise = torch.Generator().manual_seed(int(rng.integers(2**63)))
+        return diffusion.loss(images[rng.integers(len(images))].float(), noise)
+
+    optimiser = torch.optim.AdamW(
+        diffusion.parameters(), settings.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True
+    )
+    steps = min(settings.most_steps, settings.epochs * len(latents) // _BATCH)
+    run.minimise("diffusion", optimiser, loss_of, steps=steps, slots=_BATCH)

@@ -31,7 +31,8 @@ def train(
 ) -> Path:
     """Learn a template, its flow and a generator from a cohort. The folder then works as --model.
 
-    After an interruption, the same command goes on where it stopped. OUT/cohort.csv says what was left out, and why.
+    After an interruption, the same command goes on where it stopped. The folder names no patient: the list of
+    cases, with what was left out and why, is written beside it as OUT.cohort.csv.
 
     Args:
         inputs: Masks, closed meshes, folders of either, preprocessed folders, or Decathlon manifests.
@@ -72,12 +73,14 @@ def train(
     base = load_organ_model(from_, device) if from_ else None
     organ = base.organ if base else organ or organ_name(labels)
     reading = Reading(labels=labels, organ=organ, side=side, flip=flip, input_space=input_space)
+    given = [inputs] if isinstance(inputs, str | Path) else inputs
 
     return train_cases(
         find_cases(inputs, labels=labels, organ=organ, split=split),
         partial(prepare, cache_dir=None, reading=reading),
         loading=reading,
         out=out,
+        inputs=[path for path in given if Path(path).is_file()],
         organ=organ,
         base=base,
         landmarks=landmarks,

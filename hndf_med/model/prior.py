@@ -5,10 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from hndf_med.geometry.spaces import Array, Points, apply_affine, best_similarity
+from hndf_med.geometry.procrustes import align_to
+from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
+from hndf_med.model.modes import weighted_modes
 
 _MOST_MODES = 24
+_CASES_FOR_A_MODE = 3
+_MAD_TO_SD = 1.4826
+
+# A few cases, or very like ones, show too little spread. So five cases' worth of an ordinary spread are counted in.
+_ORDINARY_CASES = 5
+_ORDINARY_SPREAD = 0.3
+
+
+def most_modes(cases: int) -> int:
+    """More modes than this would describe a cohort's members and not its kind."""
+    return min(_MOST_MODES, cases // _CASES_FOR_A_MODE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +36,15 @@ class ShapePrior:
         return ShapePrior(scaffold.vertices, np.zeros((*scaffold.vertices.shape, 0)))
 
     @staticmethod
-    def of(shapes: Points, scaffold: Surface) -> "ShapePrior":
-        """At most a third as many modes as (cases, vertices, 3) has cases, so that they cannot span any one of them."""
-        aligned = np.stack([apply_affine(best_similarity(shape, scaffold.vertices), shape) for shape in shapes])
-        mean, count = aligned.mean(0), min(_MOST_MODES, len(shapes) // 3)
-        _, spread, modes = np.linalg.svd((aligned - mean).reshape(len(shapes), -1), full_matrices=False)
-        return ShapePrior(mean, (modes[:count].T * spread[:count] / np.sqrt(len(shapes))).reshape(*mean.shape, count))
+    def of(shapes: Points, scaffold: Surface, count: int | None = None, weights: Array | None = None) -> "ShapePrior":
+        """The prior of (cases, vertices, 3) fits of the scaffold, with `count` modes or else `most_modes`."""
+        count = most_modes(len(shapes)) if count is None else count
+        weights = np.ones(len(shapes)) if weights is None else weights
+
+        aligned = align_to(shapes, scaffold.vertices, remove_size=True)
+        mean = np.average(aligned, axis=0, weights=weights)
+        modes = weighted_modes((aligned - mean).reshape(len(shapes), -1), weights, count)
+        return ShapePrior(mean, modes.T.reshape(*mean.shape, count))
 
     @property
     def size(self) -> int:
@@ -52,10 +68,11 @@ class Range:
     @staticmethod
     def of(values: Array) -> "Range":
         logs = np.log(values)
-        measured = 1.4826 * np.median(np.abs(logs - np.median(logs)))
-        # A few cases, or very like ones, show too little spread: count in five cases' worth of an ordinary one.
-        spread = np.sqrt((len(logs) * measured**2 + 5 * 0.3**2) / (len(logs) + 5))
-        return Range(float(np.exp(np.median(logs))), float(spread))
+        median = np.median(logs)
+        measured = _MAD_TO_SD * np.median(np.abs(logs - median))
+
+        variance = np.average([measured**2, _ORDINARY_SPREAD**2], weights=[len(logs), _ORDINARY_CASES])
+        return Range(float(np.exp(median)), float(np.sqrt(variance)))
 
     def deviations(self, value: float) -> float:
         return float(np.log(value / self.median) / self.spread)
