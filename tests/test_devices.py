@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from hndf_med.model.warp import Warp
 from hndf_med.model.weights import load_organ_model
 from hndf_med.settings import DiffusionSettings, FitSettings, HybridSettings, TrainSettings
 from hndf_med.shapes.cache import prepare
+from hndf_med.training import privacy
 from hndf_med.training.coarse_fit import coarse_fits
 from hndf_med.training.guide import train_guide
 from hndf_med.training.joint import train_jointly
@@ -86,10 +88,14 @@ def compare(scans, folder, device):
     for name in (device, "cpu"):
         run = Run(Path(folder, name), 0, find_device(name))
         there = model.on(run.device)
-        train_generator(there, latents, DiffusionSettings(channels=(8, 8), epochs=2), run)
+        # These made-up latents span each other, so no generator would be allowed.
+        with patch.object(privacy, "allowance", return_value=privacy.Allowance(2, np.ones(len(latents)))):
+            train_generator(there, latents, DiffusionSettings(channels=(8, 8), epochs=2), run)
         torch.manual_seed(0)
         train_guide(there, patients, fits, settings, run)
+        before = replace(there).hash
         train_jointly(there, patients, fits, settings, run)
+        assert replace(there).hash == before
         assert there.flow.device.type == name and len(run.history) == 9
         losses.append([row["loss"] for row in run.history])
     assert losses[0] == pytest.approx(losses[1], rel=0.01)

@@ -16,8 +16,8 @@ from hndf_med.io.files import content_hash
 from hndf_med.io.protection import Given, ProtectedFiles
 from hndf_med.io.records import RUN_RECORD, read_run, write_record
 from hndf_med.io.tables import read_table, write_table
+from hndf_med.jobs.bundle_files import write_bundle
 from hndf_med.jobs.runs import changed_settings, check_folder, one_run
-from hndf_med.model.bundles import write_bundle
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.weights import GENERATOR_FILE, MODEL_FILE, load_organ_model, save_weights
 from hndf_med.report.document import REPORT_FILE
@@ -107,7 +107,7 @@ class TrainedFolder:
             if generator:
                 save_generator(generator, staged / GENERATOR_FILE)
             write_table(staged / _HISTORY, history)
-            write_bundle(staged, organ=model.organ)
+            write_bundle(staged, model, generator)
 
             for file in staged.rglob("*"):
                 inputs.refuse(self.path / file.relative_to(staged))

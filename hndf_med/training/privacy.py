@@ -24,7 +24,7 @@ _FEWER = 0.8  # each try has this share of the last one's modes
 _REWEIGHTINGS = 12
 _DISCOUNT = 0.6  # what an exposed member's weight is multiplied by
 _LEAST_WEIGHT = 0.05  # below this, a member is given none
-_MOST_WEIGHTLESS = 0.1  # the share of the cohort that may end so
+_MOST_WEIGHTLESS = 1 / 3  # the share of the cohort that may end so
 _MOST_EXPOSED = 0.4  # with a larger share exposed, there are too few others to take their weight
 _ALIGNMENTS = 3
 

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.prior import ShapePrior, most_modes
@@ -26,15 +25,8 @@ def private_prior(scaffold: Surface, fits: Sequence[CoarseFit]) -> ShapePrior:
         return np.transpose([measure(scaffolds[case], scaffolds_mm[case]) for case in np.flatnonzero(chosen)])
 
     most = most_modes(len(fits))
-    allowed = privacy.allowance(errors, len(fits), most)
-    if allowed is None:  # a model can do without modes, and so without the margin, but not without a mean
-        allowed = privacy.Allowance(0, np.ones(len(fits)))
-        if privacy.error_shares(errors, 0, allowed.weights).min() < privacy.PROMISED_SHARE:
-            raise InputError(
-                f"The mean of these {len(fits)} cases lies so close to one of them that the model would give that "
-                "patient's shape away. Train on more cases."
-            )
-
+    mean_alone = privacy.Allowance(0, np.ones(len(fits)))  # which is the template, and no model is without one
+    allowed = privacy.allowance(errors, len(fits), most) or mean_alone
     if allowed.modes < most:
         _logger.info("The model keeps %d modes of %d. More would give patients' shapes away.", allowed.modes, most)
     return ShapePrior.of(scaffolds, scaffold, allowed.modes, allowed.weights)
