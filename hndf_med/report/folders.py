@@ -73,9 +73,10 @@ def _write_generation(folder: Path, page: Path, sheet: Path, meshes: Sequence[Pa
 def _write_training(folder: Path, page: Path, sheet: Path) -> None:
     """A model's folder is made to be shared, so a page in it names no patient."""
     from hndf_med.model.weights import load_organ_model
+    from hndf_med.training.case_list import CASE_LIST, case_list_path
 
     model = load_organ_model(folder)
-    case_lists = (Path(f"{folder.resolve()}.cohort.csv"), folder / "cohort.csv")  # version 0.1 kept it inside
+    case_lists = (case_list_path(folder), folder / CASE_LIST)  # version 0.1 kept it inside
     write_training_report(
         page,
         sheet,
