@@ -12,15 +12,22 @@ from hndf_med.model.organ import OrganModel
 
 _BRIEF = 1e-3  # a motion this small, in model space, is linear in the planes
 _FLOOR = 0.15  # of the usual spread; texels that hardly ever move are not blown up to unit variance
+_DENSITY_FLOOR = 0.3  # of the usual density of vertices; texels that few vertices touch get small values
+_CORRECTIONS = 4
+_CORRECTION_STEP = 0.8  # below one, since the three planes all correct the same motion
+_SPREAD_BLUR = 3  # in texels
+_SPECTRUM_BLUR = 5  # in frequencies
 
 
 class Surfacing:
     """Between the finest stage's planes and the motions that they start at the template's vertices."""
 
     def __init__(self, model: OrganModel) -> None:
-        self._decoder, self._vertices = model.flow.decoders[-1], model.flow.tensor(model.template.vertices)
+        self._decoder = model.flow.decoders[-1]
+        self._vertices = model.flow.tensor(model.template.vertices)
+
         density = self._splat(torch.ones_like(self._vertices)).abs()
-        self._density = density + 0.3 * density.square().sum() / density.sum()
+        self._density = density + _DENSITY_FLOOR * density.square().sum() / density.sum()
 
     def motions(self, planes: Tensor) -> Tensor:
         shrinking = _BRIEF / planes.std().clamp(min=1e-20)
@@ -29,8 +36,8 @@ class Surfacing:
     def planes(self, motions: Tensor) -> Tensor:
         """The reverse of `motions`, as nearly as a few corrections make it."""
         planes = self._averaged(motions)
-        for _ in range(4):
-            planes += 0.8 * self._averaged(motions - self.motions(planes))
+        for _ in range(_CORRECTIONS):
+            planes += _CORRECTION_STEP * self._averaged(motions - self.motions(planes))
         return planes
 
     def echo(self, planes: Tensor) -> Tensor:
@@ -51,15 +58,18 @@ class Texture(nn.Module):
 
     def __init__(self, shape: torch.Size) -> None:
         super().__init__()
-        self.spread, self.spectrum = nn.Buffer(torch.ones(shape)), nn.Buffer(torch.ones(shape))
+        self.spread = nn.Buffer(torch.ones(shape))
+        self.spectrum = nn.Buffer(torch.ones(shape))
         self.rows, self.columns = (nn.Buffer(cosine_matrix(size), persistent=False) for size in shape[1:])
 
     def fit(self, cohort: Callable[[], Iterable[Tensor]]) -> None:
         """`cohort` is asked twice for every shape's planes, so that they need not all be held at once."""
-        self.spread[:] = _blurred(_mean_square(cohort()), 3).sqrt()
-        scale, present = self._scale, self.presence.square().mean((1, 2), keepdim=True)
+        self.spread[:] = _blurred(_mean_square(cohort()), _SPREAD_BLUR).sqrt()
+
+        scale = self._scale
+        present = self.presence.square().mean((1, 2), keepdim=True)
         power = _mean_square(self._waves(planes / scale) for planes in cohort())
-        self.spectrum[:] = (_blurred(power, 5) / (present + 1e-12) + 1e-6).sqrt()
+        self.spectrum[:] = (_blurred(power, _SPECTRUM_BLUR) / (present + 1e-12) + 1e-6).sqrt()
 
     @property
     def presence(self) -> Tensor:
@@ -81,9 +91,11 @@ class Texture(nn.Module):
 
 
 def _mean_square(images: Iterable[Tensor]) -> Tensor:
-    total, count = torch.zeros(()), 0
+    total = torch.zeros(())
+    count = 0
     for image in images:
-        total, count = total + image.square(), count + 1
+        total = total + image.square()
+        count += 1
     return total / count
 
 

@@ -38,7 +38,9 @@ class _Convolution(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm, self.mix, self.out = nn.LayerNorm(width), nn.Linear(5 * width, width), nn.Linear(width, width)
+        self.norm = nn.LayerNorm(width)
+        self.mix = nn.Linear(5 * width, width)
+        self.out = nn.Linear(width, width)
 
     def forward(self, features: Tensor, neighbours: Tensor, stencils: Tensor) -> Tensor:
         own = self.norm(features)
@@ -62,7 +64,9 @@ class Guide(nn.Module):
 
     def forward(self, points: Tensor, normals: Tensor, neighbours: Neighbours) -> Tensor:
         """Places in model space for `GUIDE_POINTS` points, which have been posed there."""
-        skips, geometry, features = [], torch.cat([2 * points, normals], dim=1), None
+        geometry = torch.cat([2 * points, normals], dim=1)
+        features = None
+        skips = []
         for level, near in enumerate(near.to(points.device) for near in neighbours.levels):
             stencils = _stencils(geometry[:, :3], near)
             # The gradient of the normals is the curvature at this level's scale.
@@ -72,8 +76,10 @@ class Guide(nn.Module):
                 features = block(features, near, stencils)
             skips.append((features, near, stencils))
             geometry = _pool(geometry)
+
         for level, (skip, near, stencils) in reversed(list(enumerate(skips[:-1]))):
             features = self.up[level](skip + self.narrow[level](features).repeat_interleave(4, 0), near, stencils)
+
         shifts: Tensor = self.head(features)
         return points + 0.2 * shifts
 

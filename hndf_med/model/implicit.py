@@ -49,9 +49,12 @@ class ImplicitTemplate:
         from scipy.ndimage import gaussian_filter
 
         affine = box_affine(half_box, resolution)
-        points, spacing = lattice(affine, (resolution,) * 3).reshape(-1, 3), np.diag(affine)[:3]
+        points = lattice(affine, (resolution,) * 3).reshape(-1, 3)
         distances = self(torch.tensor(points, dtype=torch.float32)).numpy().reshape((resolution,) * 3)
-        return torch.tensor(np.stack(np.gradient(gaussian_filter(distances, blur / spacing, mode="nearest"), *spacing)))
+
+        spacing = np.diag(affine)[:3]
+        blurred = gaussian_filter(distances, blur / spacing, mode="nearest")
+        return torch.tensor(np.stack(np.gradient(blurred, *spacing)))
 
     def inner_points(self) -> Points:
         """A few thousand grid points inside the template."""
@@ -88,12 +91,16 @@ def refined_level_set(function: Callable[[Points], Array], around: Surface, cell
     step = extent.max() / cells
     shape = tuple(np.ceil(extent / step).astype(int) + 2 * _SPARE_CELLS)
     affine = affine_from(step * np.eye(3), around.vertices.min(0) - _SPARE_CELLS * step)
-    inside, strides = voxelise(around, Grid(shape, affine)).ravel(), np.array([shape[1] * shape[2], shape[2], 1])
+
+    inside = voxelise(around, Grid(shape, affine)).ravel()
     distances = np.where(inside, np.float32(-1), np.float32(1))
     unasked = np.pad(np.ones(np.subtract(shape, 2), bool), 1).ravel()
+
+    strides = np.array([shape[1] * shape[2], shape[2], 1])
     wanted = np.concatenate([np.flatnonzero(inside[k:] != inside[:-k]) + side for k in strides for side in (0, k)])
     while len(wanted := np.unique(wanted[unasked[wanted]])):
         values = function(apply_affine(affine, np.stack(np.unravel_index(wanted, shape), axis=1)))
-        distances[wanted], unasked[wanted] = values, False
+        distances[wanted] = values
+        unasked[wanted] = False
         wanted = (wanted[(values < 0) != inside[wanted], None] + np.r_[strides, -strides]).ravel()
     return level_set(distances.reshape(shape), affine)
