@@ -11,6 +11,7 @@ from PIL import Image
 from hndf_med import atlas, register, transfer
 from hndf_med.errors import InputError
 from hndf_med.geometry.distance import distance_to
+from hndf_med.geometry.resampling import nearest_values
 from hndf_med.geometry.volume import Volume
 from hndf_med.geometry.voxelise import mask_of
 from hndf_med.io.cases import Case
@@ -21,7 +22,6 @@ from hndf_med.propagation.atlas import Ballot, Tally
 from hndf_med.propagation.belonging import Owner
 from hndf_med.propagation.label_maps import read_label_map
 from hndf_med.propagation.mirrored import Mending
-from hndf_med.propagation.resampling import nearest_values
 from hndf_med.propagation.sites import Sites
 from hndf_med.propagation.voters import read_ballot
 from hndf_med.registration.folder import RegisteredFolder

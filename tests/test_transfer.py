@@ -11,13 +11,13 @@ from cohorts import RADII_MM, ball
 from mapped_organs import MESH, ONE, OTHER, TEMPLATE, carried, centres, lesion, loaded, parts, patient
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.resampling import interpolated, nearest_values, resampled
 from hndf_med.geometry.spaces import affine_from
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.markups import read_landmarks, write_landmarks
 from hndf_med.io.masks import open_image, read_volume, write_volume
 from hndf_med.io.meshes import read_mesh, read_point_data, write_mesh
 from hndf_med.propagation.carry import carry_voxels
-from hndf_med.propagation.resampling import interpolated, nearest_values, resampled
 
 
 @pytest.mark.parametrize("suffix", [".mrk.json", ".fcsv", ".csv"])

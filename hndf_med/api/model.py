@@ -25,6 +25,9 @@ from hndf_med.settings import FitSettings, Flip, Side, Space
 from hndf_med.shapes.organ_labels import OrganLabels, label_words, organ_readings
 from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.samples import SdfSamples
+from hndf_med.volumetric.options import TetrahedraOptions
+from hndf_med.volumetric.template import volume_template
+from hndf_med.volumetric.tetrahedra import Tetrahedra
 
 if TYPE_CHECKING:
     from hndf_med.generation.sampling import Drawn, Sampler
@@ -111,6 +114,26 @@ class Model(nn.Module):
         model._as_trained = self._as_trained or anatomy
         model._sampler = self._sampler
         return model
+
+    def tetrahedra(
+        self,
+        organ: str | None = None,
+        *,
+        element_mm: float | None = None,
+        quadratic: bool = False,
+        regions: Sequence[str | Path] = (),
+    ) -> Tetrahedra:
+        """The template's tetrahedra, whose nodes, elements and sets every result shares under the same options.
+
+        Args:
+            organ: Which organ, if the model has several.
+            element_mm: The elements' size deep inside the organ. By default, three times that of the triangles.
+            quadratic: Elements of ten nodes instead of four.
+            regions: Meshes or label maps that were painted on the template. Each label becomes a named set.
+        """
+        options = TetrahedraOptions(element_mm=element_mm, quadratic=quadratic, regions=tuple(map(Path, regions)))
+        with fitting_mode():
+            return volume_template(self.anatomy.part(organ), options)
 
     def forward(self, points: Tensor) -> Tensor:
         """The templates' signed distances (batch, organs, n) at points (batch, 3, n) of each one's model space."""

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from hndf_med.api.display import as_html, as_pyvista
+from hndf_med.api.precision import fitting_mode
 from hndf_med.errors import refuse
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
@@ -17,6 +19,10 @@ from hndf_med.model.warp import Warp
 from hndf_med.registration.register import Fit
 from hndf_med.settings import Space
 from hndf_med.shapes.shape import Shape
+from hndf_med.volumetric.carry import carry
+from hndf_med.volumetric.options import TetrahedraOptions
+from hndf_med.volumetric.template import volume_template
+from hndf_med.volumetric.tetrahedra import Tetrahedra
 
 if TYPE_CHECKING:
     from pyvista import PolyData
@@ -43,8 +49,25 @@ class Scores:
     area_cm2: float
 
 
+class _Warped:
+    """What follows from a result's warp alone."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def warp(self) -> Warp: ...
+
+    def tetrahedra(
+        self, *, element_mm: float | None = None, quadratic: bool = False, regions: Sequence[str | Path] = ()
+    ) -> Tetrahedra:
+        """The organ filled with the template's tetrahedra, none of them inverted. See `Model.tetrahedra`."""
+        options = TetrahedraOptions(element_mm=element_mm, quadratic=quadratic, regions=tuple(map(Path, regions)))
+        with fitting_mode():
+            return carry(volume_template(self.warp.model, options), self.warp, self.warp.surface())
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Registration:
+class Registration(_Warped):
     """The template, carried to one patient. Coordinates are the scan's LPS millimetres.
 
     Attributes:
@@ -125,7 +148,7 @@ class Registration:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sample:
+class Sample(_Warped):
     """A synthetic organ, centred on the origin of LPS and lying as organs lie in a scanner.
 
     Attributes:

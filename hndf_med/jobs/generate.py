@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from hndf_med.errors import InputError, refuse
-from hndf_med.jobs.options import STL_WARNING, Labels, MeshFormat, ModelOption, naming_once
+from hndf_med.jobs.options import STL_WARNING, Inputs, Labels, MeshFormat, ModelOption, naming_once
 from hndf_med.settings import Space
+from hndf_med.volumetric.options import TetrahedraFormat
 
 if TYPE_CHECKING:
     from hndf_med.api.groups import Registrations
@@ -34,6 +35,10 @@ def generate(
     vertices: int | None = None,
     format: MeshFormat = "vtp",
     space: Space = "LPS",
+    tetrahedra: Sequence[TetrahedraFormat] | TetrahedraFormat = (),
+    element_mm: float | None = None,
+    quadratic: bool = False,
+    regions: Inputs = (),
     report: bool = False,
     device: str = "cpu",
     overwrite: bool = False,
@@ -57,6 +62,10 @@ def generate(
         vertices: Remesh the template to this many vertices.
         format: The meshes' file format. STL loses the correspondence.
         space: The meshes' coordinates.
+        tetrahedra: Also write tetrahedra with one numbering, in any of these formats: vtu, inp, feb.
+        element_mm: The tetrahedra's size deep inside the organ.
+        quadratic: Give them ten nodes instead of four.
+        regions: Meshes or label maps that were painted on the template. Each label becomes a named set in them.
         report: Also write report.html.
         device: Where torch works, such as cuda. The fused kernels are for the CPU, which may well be quicker.
         overwrite: Replace files that generate did not write, or that it wrote with other settings.
@@ -82,6 +91,7 @@ def generate(
     from hndf_med.jobs.batch import Batch, Task, run_batch
     from hndf_med.jobs.model_copy import write_model_copy
     from hndf_med.jobs.results import CaseResult
+    from hndf_med.jobs.tetrahedra_files import TetrahedraRequest, TetrahedraWriter
     from hndf_med.registration.folder import mesh_path, result_name, write_sample_fit
 
     loaded = open_model(model, device)
@@ -94,6 +104,8 @@ def generate(
     start = _patient(loaded, like, label) if like else None
     end = _patient(loaded, morph_to, label) if morph_to else None
     meshed = loaded.with_vertices(vertices)
+    request = TetrahedraRequest(tetrahedra, element_mm, quadratic, regions)
+    volume = TetrahedraWriter(request, meshed, meshed.organ_names, space)
     numbers = {f"sample_{number:05d}": number for number in range(count)}
 
     def make(number: int) -> Samples:
@@ -112,7 +124,9 @@ def generate(
             name = result_name(task.name, organ, samples)
             write_mesh(mesh_path(staged, name, format), sample.surface, space=space)
             write_sample_fit(staged, name, sample.surface, sample.warp)
-            lines[organ] = CaseResult(task.name, "ok", values=_summary_values(sample))
+            warnings = volume.write(staged, task.name, name, sample)
+            status: Literal["ok", "warning"] = "warning" if warnings else "ok"
+            lines[organ] = CaseResult(task.name, status, "; ".join(warnings), _summary_values(sample))
         return CaseResult.of_organs(task.name, lines) if len(lines) > 1 else lines[loaded.organ]
 
     settings = {
@@ -133,11 +147,11 @@ def generate(
         "generate",
         Path(out),
         work,
-        settings,
+        settings | volume.settings,
         columns=("volume_ml", "area_cm2", "remedies", "redraws", "status", "message"),
         shared=tuple(settings),
         finish=lambda staged, _: write_model_copy(meshed, staged, Path(out)),
-        inputs=[like, morph_to, *loaded.files],
+        inputs=[like, morph_to, *loaded.files, *volume.inputs],
         is_whole_set=True,
         overwrite=overwrite,
     )
@@ -145,6 +159,9 @@ def generate(
     if result.failed:
         raise InputError(f"{out}: {result.failed[0].case} failed. {result.failed[0].message}")
 
+    for case in result.cases:
+        if case.status == "warning":
+            _logger.warning("warning: %s: %s", case.title, case.message)
     remedied, redrawn = (sum(bool(case.values[key]) for case in result.cases) for key in ("remedies", "redraws"))
     _logger.info("%d organs; %d needed a remedy and %d a redraw.", len(result.cases), remedied, redrawn)
     if report:

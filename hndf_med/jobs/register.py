@@ -1,10 +1,12 @@
 """The `register` command."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from hndf_med.jobs.options import Inputs, Labels, MeshFormat, ModelOption, Split
 from hndf_med.jobs.results import BatchResult
 from hndf_med.settings import FitSettings, Flip, Side, Space
+from hndf_med.volumetric.options import TetrahedraFormat
 
 
 def register(
@@ -26,6 +28,12 @@ def register(
     fields: bool = False,
     particles: bool = False,
     implicit: bool = False,
+    tetrahedra: Sequence[TetrahedraFormat] | TetrahedraFormat = (),
+    element_mm: float | None = None,
+    quadratic: bool = False,
+    regions: Inputs = (),
+    labels_from: str | Path | None = None,
+    images_from: str | Path | None = None,
     report: bool = False,
     device: str = "cpu",
     overwrite: bool = False,
@@ -55,6 +63,12 @@ def register(
         fields: Also write ITK displacement fields, both ways.
         particles: Also write ShapeWorks particles and a project.
         implicit: Also write the implicit reconstruction, by marching cubes.
+        tetrahedra: Also write tetrahedra with one numbering, in any of these formats: vtu, inp, feb.
+        element_mm: The tetrahedra's size deep inside the organ.
+        quadratic: Give them ten nodes instead of four.
+        regions: Meshes or label maps that were painted on the template. Each label becomes a named set in them.
+        labels_from: A folder of label maps named as the cases are, to sample onto the tetrahedra.
+        images_from: The same for images, such as CT scans.
         report: Also write report.html.
         device: Where torch works, such as cuda. The fused kernels are for the CPU, which may well be quicker.
         overwrite: Replace files that register did not write, and drop cases made with another model.
@@ -66,6 +80,7 @@ def register(
     from hndf_med.io.cases import Case
     from hndf_med.io.discovery import find_cases
     from hndf_med.jobs.register_cases import Landmarks, Method, Outputs, register_cases
+    from hndf_med.jobs.tetrahedra_files import TetrahedraRequest
     from hndf_med.shapes.organ_labels import label_names, label_words, organ_readings
     from hndf_med.shapes.reading import Reading
 
@@ -87,5 +102,6 @@ def register(
         )
 
     method = Method(loaded, register_case, reading, fit, situs_inversus)
-    outputs = Outputs(format, space, masks, fields, particles, implicit, report)
+    volume = TetrahedraRequest(tetrahedra, element_mm, quadratic, regions, labels_from, images_from)
+    outputs = Outputs(format, space, masks, fields, particles, implicit, report, volume)
     return register_cases(cases, method, Path(out), outputs, landmarks=landmarks, overwrite=overwrite)

@@ -22,6 +22,7 @@ from hndf_med.jobs.batch import Batch, run_batch
 from hndf_med.jobs.model_copy import write_model_copy
 from hndf_med.jobs.options import STL_WARNING, MeshFormat, naming_once
 from hndf_med.jobs.results import BatchResult, CaseResult
+from hndf_med.jobs.tetrahedra_files import TetrahedraRequest, TetrahedraWriter
 from hndf_med.ranks import on_first_rank
 from hndf_med.registration.exports import write_case
 from hndf_med.registration.folder import result_name
@@ -66,6 +67,7 @@ class Outputs:
     particles: bool = False
     implicit: bool = False
     report: bool = False
+    volume: TetrahedraRequest = TetrahedraRequest()
 
     @property
     def extras(self) -> list[str]:
@@ -91,6 +93,11 @@ def register_cases(
     model = method.model
     organs = list(organ_readings(model.organ_names, method.reading))
     guides = landmark_files(landmarks, cases)
+    sampled = outputs.volume.labels_from or outputs.volume.images_from
+    refuse(
+        (sampled and method.reading.flip, "volumes may lie in the mirrored or the mended space. Mend their headers.")
+    )
+    tetrahedra = TetrahedraWriter(outputs.volume, model, organs, outputs.space)
     if outputs.format == "stl":
         _logger.warning(STL_WARNING)
 
@@ -103,6 +110,11 @@ def register_cases(
             results = Registrations({}, dict.fromkeys(organs, error), {})
 
         lines = _write_patient(staged, case, results, method, outputs)
+        for organ, result in results.items():
+            for warning in tetrahedra.write(
+                staged, case.name, result_name(case.name, organ, model.organ_names), result
+            ):
+                lines[organ] = lines[organ].warned(warning)
         if landmarks and not guide:
             lines = {organ: line.warned(f"no landmarks in {landmarks}") for organ, line in lines.items()}
         for organ, failure in results.failures.items():
@@ -111,6 +123,10 @@ def register_cases(
         if len(model.organ_names) == 1:
             return lines[model.organ]
         return CaseResult.of_organs(case.name, {organ: lines[organ] for organ in organs})
+
+    def case_settings(case: Case) -> list[str]:
+        guide = [content_hash(guides[case.path])] if case.path in guides else []
+        return guide + tetrahedra.case_settings(case.name)
 
     def finish(staged: Path, records: Mapping[str, Record]) -> None:
         write_model_copy(model, staged, out)
@@ -128,6 +144,7 @@ def register_cases(
         "format": outputs.format,
         "space": outputs.space,
         "guided": bool(landmarks),
+        **tetrahedra.settings,
     }
     batch = Batch(
         "register",
@@ -135,11 +152,11 @@ def register_cases(
         work,
         settings,
         columns=_COLUMNS,
-        case_settings=lambda case: content_hash(guides[case.path]) if case.path in guides else None,
+        case_settings=case_settings,
         shared=("vertices", "model"),
         extras=outputs.extras,
         finish=finish,
-        inputs=[*model.files, *guides.values()],
+        inputs=[*model.files, *guides.values(), *tetrahedra.inputs],
         overwrite=overwrite,
     )
     result = run_batch(batch, cases)
@@ -171,7 +188,7 @@ def _write_patient(
             settings=method.fit,
             mesh_format=outputs.format,
             space=outputs.space,
-            extras=[extra for extra in outputs.extras if extra != "masks"],
+            extras=outputs.extras,
         )
         lines[organ] = _summary_line(case, result, notes)
     return lines

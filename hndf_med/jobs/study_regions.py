@@ -8,12 +8,12 @@ from pathlib import Path
 from hndf_med.analysis.cohort import Cohort
 from hndf_med.analysis.regions import Regions, read_surface_regions
 from hndf_med.errors import InputError
+from hndf_med.geometry.resampling import OrganLabels, looks_like_labels
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.io.masks import open_image, read_volume
 from hndf_med.io.meshes import MESH_SUFFIXES
 from hndf_med.propagation.atlas_files import refuse_foreign_atlas
 from hndf_med.propagation.belonging import Owner, check_labels_within, owners
-from hndf_med.propagation.resampling import OrganLabels, looks_like_labels
 
 _ON_TEMPLATE = "Carry a patient's labels to the template with hndf-med transfer or atlas, and give the result."
 

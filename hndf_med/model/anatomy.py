@@ -36,6 +36,14 @@ class Anatomy:
             raise InputError(f"this takes one organ, and the model has several: {', '.join(self.organs)}.")
         return self.parts[0]
 
+    def part(self, organ: str | None) -> OrganModel:
+        """The organ of that name. A model of one organ needs no name."""
+        if organ in self.organs:
+            return self.organs[organ]
+        if organ or len(self.parts) > 1:
+            raise InputError(f"choose one of the model's organs with `organ=`: {', '.join(self.organs)}.")
+        return self.only
+
     @cached_property
     def hash(self) -> str:
         if self.layout is None:

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.resampling import OrganLabels, compact, label_counts, label_volumes_ml, nearest_values
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.volume import Volume
 from hndf_med.geometry.voxels import Box, cropped
 from hndf_med.io.labels import ALL, name_key
 from hndf_med.propagation.carry import carry_voxels, on_grid
 from hndf_med.propagation.organs import MappedOrgan
-from hndf_med.propagation.resampling import OrganLabels, compact, label_counts, label_volumes_ml, nearest_values
 from hndf_med.propagation.sites import Sites
 
 _COARSENESS_AROUND = 3  # see `carry_voxels`. The flow has no fine detail away from the surface.

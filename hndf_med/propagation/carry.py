@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from hndf_med.flow.decoder import in_box
+from hndf_med.geometry.resampling import resampled
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.volume import Volume
 from hndf_med.propagation.organs import MappedOrgan
-from hndf_med.propagation.resampling import resampled
 
 _VOXELS_AT_ONCE = 400_000  # of the box round an organ. A liver's has tens of millions.
 _FINEST = 0.007  # of the root of the area, which is half an edge: 2 mm on a liver

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.resampling import is_same_grid
 from hndf_med.geometry.spaces import affine_from
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.cases import Case, organ_files
@@ -15,7 +16,6 @@ from hndf_med.io.labels import name_key
 from hndf_med.io.masks import open_image
 from hndf_med.io.patches import Patch, Window, renumbered
 from hndf_med.io.values import read_layer
-from hndf_med.propagation.resampling import is_same_grid
 
 
 @dataclass(frozen=True, eq=False)

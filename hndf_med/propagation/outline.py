@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from hndf_med.geometry.resampling import nearest_values, nearest_voxels
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.propagation.organs import MappedOrgan
-from hndf_med.propagation.resampling import nearest_values, nearest_voxels
 
 _FIT_ERROR = 0.005  # of the organ's length: how far a registered mesh may well lie from its mask
 _DETAIL = 0.8  # second differences over first ones: 0 on a ramp, 1 at a step, and 1.7 in noise

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from hndf_med.geometry.resampling import interpolated, nearest_voxels
 from hndf_med.geometry.spaces import Array, affine_from
 from hndf_med.geometry.volume import Volume
 from hndf_med.geometry.voxels import Box, bounding_box, cropped
 from hndf_med.propagation.organs import MappedOrgan
-from hndf_med.propagation.resampling import interpolated, nearest_voxels
 
 _AGAINST = 0.02  # of the organ's length: a label this near to the surface lies against it
 _DEPTH_STRIDE = 2  # voxels. Depths only say where a ray ends, so a coarse grid serves.

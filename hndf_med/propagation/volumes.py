@@ -8,12 +8,12 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.resampling import OrganLabels, as_label_map, interpolated, label_counts, looks_like_labels
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.masks import open_image, read_volume, write_volume
 from hndf_med.propagation.belonging import Owner, check_image, check_labels_within
 from hndf_med.propagation.carry import carry_voxels, on_grid
 from hndf_med.propagation.organs import MappedOrgan
-from hndf_med.propagation.resampling import OrganLabels, as_label_map, interpolated, label_counts, looks_like_labels
 from hndf_med.propagation.transferable import Transferable, Transferred
 
 VolumeKind: TypeAlias = Literal["labels", "image"]

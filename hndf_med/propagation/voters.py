@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.resampling import OrganLabels
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.cases import Case
 from hndf_med.progress import progress
@@ -12,7 +13,6 @@ from hndf_med.propagation.belonging import Owner, check_labels_around, check_lab
 from hndf_med.propagation.label_maps import read_label_map
 from hndf_med.propagation.mirrored import Coordinates
 from hndf_med.propagation.organs import MappedOrgan
-from hndf_med.propagation.resampling import OrganLabels
 from hndf_med.propagation.sites import Sites
 from hndf_med.registration.exclusions import LeftOut, set_aside
 from hndf_med.registration.folder import RegisteredFolder

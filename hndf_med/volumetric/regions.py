@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.distance import distance_to
+from hndf_med.geometry.resampling import OrganLabels
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface, in_correspondence
 from hndf_med.geometry.voxelise import mask_of
@@ -15,7 +16,6 @@ from hndf_med.io.datasets import MESH_SUFFIXES, Dataset, has_volume_cells, read_
 from hndf_med.io.masks import MASK_SUFFIXES
 from hndf_med.io.meshes import mesh_from_pyvista
 from hndf_med.io.volume_meshes import BOUNDARY, Region, VolumeMesh
-from hndf_med.propagation.resampling import OrganLabels
 from hndf_med.volumetric.elements import with_middles
 from hndf_med.volumetric.sampling import element_labels, label_layers
 from hndf_med.volumetric.sets import Mesh, region_of_cells, set_name, with_regions

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.resampling import OrganLabels, interpolated, nearest_voxels
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
@@ -17,7 +18,6 @@ from hndf_med.geometry.voxelise import mask_of
 from hndf_med.geometry.voxels import cropped
 from hndf_med.io.masks import open_image, read_volume
 from hndf_med.io.volume_meshes import VolumeMesh
-from hndf_med.propagation.resampling import OrganLabels, interpolated, nearest_voxels
 from hndf_med.volumetric.sets import Mesh, region_of_cells, set_name, with_regions
 
 VolumeSource: TypeAlias = str | Path | Volume

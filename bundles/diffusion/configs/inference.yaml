@@ -20,6 +20,10 @@ spacing_mm: null
 vertices: null
 format: null
 space: null
+tetrahedra: null
+element_mm: null
+quadratic: null
+regions: null
 report: null
 overwrite: null
 device: null
@@ -107,6 +111,10 @@ generation:
   vertices: "@vertices"
   format: "@format"
   space: "@space"
+  tetrahedra: "@tetrahedra"
+  element_mm: "@element_mm"
+  quadratic: "@quadratic"
+  regions: "@regions"
   report: "@report"
   overwrite: "@overwrite"
 

@@ -124,6 +124,22 @@ fields: null
 particles: null
 implicit: null
 report: null
+tetrahedra: null
+element_mm: null
+quadratic: null
+regions: null
+labels_from: null
+images_from: null
+
+volume:
+  _target_: hndf_med.bundle.checked
+  of: hndf_med.jobs.tetrahedra_files.TetrahedraRequest
+  tetrahedra: "@tetrahedra"
+  element_mm: "@element_mm"
+  quadratic: "@quadratic"
+  regions: "@regions"
+  labels_from: "@labels_from"
+  images_from: "@images_from"
 
 outputs:
   _target_: hndf_med.bundle.checked
@@ -135,6 +151,7 @@ outputs:
   particles: "@particles"
   implicit: "@implicit"
   report: "@report"
+  volume: "@volume"
 
 initialize:
   - _target_: hndf_med.bundle.check_overrides
