@@ -14,7 +14,7 @@ from hndf_med.geometry.validity import is_sphere
 from hndf_med.io.files import content_hash
 from hndf_med.io.records import read_run, write_record
 from hndf_med.io.tables import read_table
-from hndf_med.jobs import train_cases
+from hndf_med.jobs import train_organ
 from hndf_med.jobs.generate import generate
 from hndf_med.jobs.report import report
 from hndf_med.jobs.train import train
@@ -148,7 +148,7 @@ def test_a_truncated_model_is_trained_again(clubs, folder, tmp_path, monkeypatch
     broken = shutil.copytree(folder, tmp_path / "broken")
     (broken / "models/model.pt").write_bytes((folder / "models/model.pt").read_bytes()[:1000])
     model = load_organ_model(folder)
-    monkeypatch.setattr(train_cases, "train_representation", lambda organ, cohort, *_: (model, cohort))
+    monkeypatch.setattr(train_organ, "train_representation", lambda organ, cohort, *_, **__: (model, cohort))
     trained(clubs, broken)
     assert load_organ_model(broken).hash == model.hash
 

@@ -110,6 +110,9 @@ class Gaussian(nn.Module):
         median, spread = self.log_volume
         return float((log_volume - median) / spread)
 
+    def scores_of(self, latent: Latent) -> Tensor:
+        return self._decomposed(latent)[0]
+
     def whiten(self, latent: Latent) -> White:
         scores, residual = self._decomposed(latent)
         parts = zip(self.textures, (self._coarse, self._fine), strict=False)

@@ -14,6 +14,7 @@ from hndf_med.generation.gaussian import Gaussian, White
 from hndf_med.generation.inferer import SeededDiffusionInferer, default_inferer, noise_of
 from hndf_med.generation.latent import Latent
 from hndf_med.generation.texture import Surfacing
+from hndf_med.geometry.spaces import Array
 from hndf_med.io.files import decoding
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.packing import HEADER, pack_header, unpack_header
@@ -85,6 +86,11 @@ class Generator(nn.Module):
         self.diffusion.reprojection = self.gaussian.surfacing.echo
         self.unet.to(model.flow.device)
 
+    def move_to(self, model: OrganModel) -> None:
+        """Belong to `model` from now on: the one that it was trained for, put in its place among other organs."""
+        self.header = _header(model.hash, self.unet_options, self.noise)
+        self.bind(model)
+
     def draw(
         self,
         rng: np.random.Generator,
@@ -92,14 +98,21 @@ class Generator(nn.Module):
         like: Latent | None = None,
         strength: float = 1.0,
         volume_ml: float | None = None,
+        shared_noise: Array | None = None,
     ) -> Latent:
-        """A new shape, or `like` with the share `strength` of its spread drawn afresh."""
+        """A new shape, or `like` with the share `strength` of its spread drawn afresh.
+
+        `shared_noise` is standard normal noise for the size and then the scores, which other organs' goes with.
+        """
         gaussian = self.gaussian
         noise = torch.Generator().manual_seed(int(rng.integers(2**63)))
 
-        def noised(value: Any, signal: float, spread: float = 1.0) -> Any:
+        size_noise, score_noise = (None, None) if shared_noise is None else (shared_noise[0], shared_noise[1:])
+
+        def noised(value: Any, signal: float, spread: float = 1.0, given: Any = None) -> Any:
             """sqrt(signal) x + sqrt(1 - signal) n, which leaves white noise white."""
-            return signal**0.5 * value + spread * (1 - signal) ** 0.5 * torch.randn(np.shape(value), generator=noise)
+            fresh = torch.randn(np.shape(value), generator=noise) if given is None else torch.tensor(given).float()
+            return signal**0.5 * value + spread * (1 - signal) ** 0.5 * fresh
 
         if like is None:
             start = White(0.0, torch.zeros(len(gaussian.modes)), [0 * texture.spread for texture in gaussian.textures])
@@ -108,10 +121,14 @@ class Generator(nn.Module):
             start = gaussian.whiten(like)
             signal = 1 - strength**2
 
-        size = float(noised(start.size, signal)) if volume_ml is None else gaussian.size_of(np.log(volume_ml))
+        if volume_ml is None:
+            size = float(noised(start.size, signal, given=size_noise))
+        else:
+            size = gaussian.size_of(np.log(volume_ml))
+
         log_spread = float(gaussian.oddness)
         shared_factor = np.exp(log_spread * np.clip(rng.normal(), -_SCALE_LIMIT, _SCALE_LIMIT) - log_spread**2)
-        scores = noised(start.scores, signal, shared_factor)
+        scores = noised(start.scores, signal, shared_factor, score_noise)
         coarse = [noised(image, signal) for image in start.textures[:-1]]
 
         shares = self.diffusion.signal_shares
@@ -120,7 +137,7 @@ class Generator(nn.Module):
         return gaussian.colour(White(size, scores, [*coarse, finest]))
 
 
-def save_generator(generator: Generator, file: Path) -> None:
+def save_generator(generator: nn.Module, file: Path) -> None:
     """Half precision changes no sample noticeably, and halves the file."""
     state = {key: value.cpu() for key, value in generator.state_dict().items()}
     halved = {key: value.half() if value.is_floating_point() else value for key, value in state.items()}
@@ -142,10 +159,13 @@ def read_generator_state(file: Path) -> dict[str, Tensor]:
 
 def load_generator(file: Path, model: OrganModel) -> Generator:
     """The generator in `file`, built as its header says."""
-    state = read_generator_state(file)
+    return generator_from_state(read_generator_state(file), model, file)
+
+
+def generator_from_state(state: Mapping[str, Tensor] | None, model: OrganModel, file: Path) -> Generator:
+    """The same, from what `file` holds for this model, if anything."""
     with decoding(file, "an hndf-med generator file"), torch.random.fork_rng(devices=[]):
-        header = unpack_header(state[HEADER])
-        if header["model_hash"] != model.hash:
+        if state is None or (header := unpack_header(state[HEADER]))["model_hash"] != model.hash:
             raise InputError(f"{file}: was trained for another template. Train one for this model with `from_=`.")
         inferer = default_inferer(**header["noise"])
         generator = Generator(model, len(state["gaussian.modes"]), unet=header["unet"], inferer=inferer)

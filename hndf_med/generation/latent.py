@@ -9,8 +9,9 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from hndf_med.geometry.spaces import Array, affine_from
+from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine, best_similarity
 from hndf_med.geometry.surface import Surface
+from hndf_med.model.layout import centre_of
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.warp import Warp
 from hndf_med.registration.fit import fit_vertices
@@ -48,8 +49,7 @@ class Latent:
         vertices = flow.tensor(warp.model.template.vertices)
         detail = flow.to_patient([0 * planes, *finer], vertices, (1, *warp.steps[1:])) - vertices
 
-        linear = warp.pose[:3, :3]
-        rotation = Rotation.from_matrix(linear / np.cbrt(np.linalg.det(linear))).as_rotvec()
+        rotation = _rotation_of(warp.pose)
         return Latent(planes.cpu(), detail.cpu(), rotation, float(np.log(abs(surface.signed_volume) / 1000)))
 
     def row(self) -> Tensor:
@@ -79,16 +79,43 @@ class Latent:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Latent(*(ours + share * (theirs - ours) for ours, theirs in pairs))
 
-    def warp(self, model: OrganModel) -> Warp:
-        """The flow of this shape, at its volume and centred on the origin."""
+    def warp(self, model: OrganModel, centre_mm: Points | float = 0.0) -> Warp:
+        """The flow of this shape, at its volume and with its centre there."""
         code = model.flow.zero_code()
         goal = model.template.vertices + self.detail.numpy()
         for stage in range(1, len(code)):
             code = list(fit_vertices(model, model.template, code, stage, goal, _EVALUATIONS))
-        warp = Warp(model, [self.planes.to(model.flow.device), *code[1:]], np.eye(4))
 
-        unposed = warp.surface()
+        warp = Warp(model, [self.planes.to(model.flow.device), *code[1:]], np.eye(4))
+        return replace(warp, pose=self._pose(warp.surface(), centre_mm))
+
+    def surface(self, model: OrganModel, centre_mm: Points) -> Surface:
+        """Nearly the mesh of `warp`, with no planes fitted to the detail. Nothing is guaranteed of it."""
+        unposed = self._unposed(model)
+        return unposed.transformed(self._pose(unposed, centre_mm))
+
+    def deformed(self, model: OrganModel, goal: Surface) -> "Latent":
+        """The latent whose `surface` is `goal`, which differs smoothly from this one's. The planes do what they can."""
+        flow = model.flow
+        pose = best_similarity(self._unposed(model).vertices, goal.vertices)
+        vertices = apply_affine(np.linalg.inv(pose @ model.to_mm), goal.vertices)
+
+        detailed = model.template.with_vertices(model.template.vertices + self.detail.numpy())
+        [planes] = fit_vertices(model, detailed, [self.planes.to(flow.device)], 0, vertices, _EVALUATIONS)
+        detail = flow.to_template([planes], flow.tensor(vertices)) - flow.tensor(model.template.vertices)
+        return Latent(planes.cpu(), detail.cpu(), _rotation_of(pose), self.log_volume)
+
+    def _unposed(self, model: OrganModel) -> Surface:
+        detailed = model.flow.tensor(model.template.vertices + self.detail.numpy())
+        vertices = model.flow.leg(0, self.planes.to(model.flow.device), detailed).cpu().numpy()
+        return model.template.with_vertices(vertices.astype(float)).transformed(model.to_mm)
+
+    def _pose(self, unposed: Surface, centre_mm: Points | float) -> Affine:
         scale = np.cbrt(1000 * np.exp(self.log_volume) / unposed.volume)
         linear = scale * Rotation.from_rotvec(self.turn).as_matrix()
-        centre = np.average(unposed.vertices, axis=0, weights=unposed.vertex_areas)
-        return replace(warp, pose=affine_from(linear, -linear @ centre))
+        return affine_from(linear, centre_mm - linear @ centre_of(unposed))
+
+
+def _rotation_of(similarity: Affine) -> Array:
+    linear = similarity[:3, :3]
+    return np.asarray(Rotation.from_matrix(linear / np.cbrt(np.linalg.det(linear))).as_rotvec())

@@ -1,7 +1,7 @@
 """Train a generator on a registered cohort (section 4.3.1)."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -9,9 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hndf_med.generation.anatomy_generator import AnatomyGenerator
+from hndf_med.generation.arrangement import Arrangement, Places
 from hndf_med.generation.exposure import Exposure
 from hndf_med.generation.generator import Generator
 from hndf_med.generation.latent import Latent
+from hndf_med.geometry.surface import Surface
+from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.organ import OrganModel
 from hndf_med.settings import DiffusionSettings
 from hndf_med.threads import parallel_map
@@ -54,6 +58,22 @@ def train_generator(
         generator = make_generator(model, modes)
     generator.load_state_dict(saved["weights"])
     return generator.requires_grad_(False)
+
+
+def joined_generator(
+    anatomy: Anatomy,
+    generators: Sequence[Generator],
+    latents: Sequence[Sequence[Latent | None]],
+    patients: Iterable[Mapping[str, Surface]],
+) -> Generator | AnatomyGenerator:
+    """One generator from those of the anatomy's organs, with each organ's latent in each patient, and their meshes."""
+    if len(generators) == 1:
+        return generators[0]
+
+    for generator, organ in zip(generators, anatomy.parts, strict=True):
+        generator.move_to(organ)
+    places = list(parallel_map(partial(Places.of, anatomy), patients))
+    return AnatomyGenerator(generators, Arrangement.of(places, latents, [each.gaussian for each in generators]))
 
 
 def _train_diffusion(generator: Generator, latents: Sequence[Latent], settings: DiffusionSettings, run: Run) -> None:

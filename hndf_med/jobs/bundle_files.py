@@ -5,18 +5,20 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import yaml
 
 from hndf_med import __version__
 from hndf_med.io.text import write_text
+from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.bundles import BUNDLES
 from hndf_med.model.network import organ_architecture, organ_sizes, untrained_organ
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.weights import MODEL_FORMAT
 
 if TYPE_CHECKING:
+    from hndf_med.generation.anatomy_generator import AnatomyGenerator
     from hndf_med.generation.generator import Generator
 
 _UNCHANGED = ("LICENSE", "configs/multi_process.yaml", "configs/logging.conf")
@@ -40,24 +42,32 @@ python -m monai.bundle run --config_file THIS_FOLDER/configs/generate.yaml --cou
 """
 
 
-def write_bundle(folder: Path, model: OrganModel, generator: "Generator | None" = None) -> None:
+def write_bundle(
+    folder: Path, model: Anatomy | OrganModel, generator: "Generator | AnatomyGenerator | None" = None
+) -> None:
     """Add all but the weights to a trained folder. Its configs use the folder's own model, wherever it is moved."""
-    name = f"hndf_med_{model.hash[:12]}"
+    anatomy = model if isinstance(model, Anatomy) else Anatomy([model])
+    first, *others = anatomy.parts
+    names = ", ".join(anatomy.organs)
+    name = f"hndf_med_{anatomy.hash[:12]}"
     root = {"bundle_root": f"$find_root('{name}')"}
-    architecture = _architecture_def(model)
-    organ = _organ_def(model, architecture)
+    architecture = _architecture_def(first)
+    organ = {"organ_def": _organ_def(first, architecture)}
+
+    generating = root | organ | {"model": "@bundle_root", "generator_file": None}
+    if others:  # each organ has its own UNet, so the generator is built as its file says
+        generating |= {"sampler": "@representation"}
+    elif generator:
+        generating |= _generator_def(cast("Generator", generator))
 
     configs = {
         "train": (
             "representation/configs/train.yaml",
-            {"architecture": architecture, **_organ_def(model, "@architecture")},
+            {"architecture": architecture} | _network_def(anatomy, "@architecture"),
         ),
-        "inference": ("representation/configs/inference.yaml", root | organ),
+        "inference": ("representation/configs/inference.yaml", root | _network_def(anatomy, architecture)),
         "train_generator": ("diffusion/configs/train.yaml", organ),
-        "generate": (
-            "diffusion/configs/inference.yaml",
-            root | organ | {"model": "@bundle_root", "generator_file": None} | _generator_def(generator),
-        ),
+        "generate": ("diffusion/configs/inference.yaml", generating),
     }
     for config, (source, entries) in configs.items():
         text = _with_entries((BUNDLES / source).read_text(encoding="utf-8"), entries)
@@ -67,12 +77,12 @@ def write_bundle(folder: Path, model: OrganModel, generator: "Generator | None" 
 
     for file in _UNCHANGED:
         write_text(folder / file, (BUNDLES / "representation" / file).read_text(encoding="utf-8"))
-    write_text(folder / "docs/README.md", _CARD.format(organ=model.organ, version=__version__))
+    write_text(folder / "docs/README.md", _CARD.format(organ=names, version=__version__))
 
-    about = {"name": name, "organ": model.organ, "format_version": MODEL_FORMAT}
-    _write_json(folder / "configs/metadata.json", _metadata("representation") | about)
-    if generator:
-        _write_json(folder / "configs/generator_metadata.json", _generator_metadata(generator))
+    about = {"name": name, "organ": names, "format_version": MODEL_FORMAT}
+    _write_json(folder / "configs/metadata.json", _model_metadata(anatomy) | about)
+    if generator and not others:
+        _write_json(folder / "configs/generator_metadata.json", _generator_metadata(cast("Generator", generator)))
 
 
 def write_json_twins(folder: Path) -> None:
@@ -85,6 +95,7 @@ def write_json_twins(folder: Path) -> None:
 def _with_entries(config: str, entries: Mapping[str, Any]) -> str:
     """The YAML text with these top-level entries replaced. Its comments and its order stay."""
     for key, value in entries.items():
+        value = json.loads(json.dumps(value))  # YAML would write a part that occurs twice as an alias
         block = yaml.safe_dump({key: value}, sort_keys=False, default_flow_style=False)
         old = re.search(rf"^{key}:.*\n(?: .*\n)*", config, re.MULTILINE)
         assert old, f"the shipped config has no entry {key}"
@@ -103,14 +114,25 @@ def _architecture_def(model: OrganModel) -> dict[str, Any]:
 
 def _organ_def(model: OrganModel, architecture: Any) -> dict[str, Any]:
     target = f"{untrained_organ.__module__}.{untrained_organ.__name__}"
-    return {"organ_def": {"_target_": target, "architecture": architecture, **organ_sizes(model)}}
+    return {"_target_": target, "architecture": architecture, **organ_sizes(model)}
 
 
-def _generator_def(generator: "Generator | None") -> dict[str, Any]:
-    if generator is None:
-        return {}
+def _network_def(anatomy: Anatomy, architecture: Any) -> dict[str, Any]:
+    first, *others = (_organ_def(part, architecture) for part in anatomy.parts)
+    return {"organ_def": first, "network_def": {"_target_": "hndf_med.Model", "organs": ["@organ_def", *others]}}
+
+
+def _generator_def(generator: "Generator") -> dict[str, Any]:
     unet = {"_target_": "monai.networks.nets.DiffusionModelUNet", "_mode_": "callable", **generator.unet_options}
     return {"unet": unet, "modes": len(generator.gaussian.modes)}
+
+
+def _model_metadata(anatomy: Anatomy) -> dict[str, Any]:
+    """The network gives a signed distance for each organ."""
+    metadata = _metadata("representation")
+    channels = dict(enumerate(f"signed distance to the {organ}, negative inside" for organ in anatomy.organs))
+    metadata["network_data_format"]["outputs"]["pred"] |= {"num_channels": len(channels), "channel_def": channels}
+    return metadata
 
 
 def _generator_metadata(generator: "Generator") -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from hndf_med.errors import refuse
+from hndf_med.errors import UsageError, refuse
 from hndf_med.jobs.options import Inputs, Labels, Split
 from hndf_med.settings import Architecture, DiffusionSettings, Flip, Side, Space, TrainSettings
 
@@ -37,7 +37,8 @@ def train(
     Args:
         inputs: Masks, closed meshes, folders of either, preprocessed folders, or Decathlon manifests.
         out: The model's folder.
-        label: The organ's label numbers or segment names, which are joined; or all.
+        label: The organ's label numbers or segment names, which are joined; or all. Several organs are each named,
+            as in spleen=1 liver=5 pancreas=4+5.
         from_: Keep this model's template, and train only a generator.
         organ: The organ's name, by which the model will pick it from files that name their segments.
         landmarks: A folder of CASE.mrk.json or CASE.csv. The model learns to find those places in a bare mask.
@@ -63,25 +64,29 @@ def train(
         (seed < 0, "--seed cannot be negative."),
     )
     from hndf_med.io.discovery import find_cases
-    from hndf_med.io.labels import as_labels
     from hndf_med.jobs.train_cases import organ_name, train_cases
-    from hndf_med.model.weights import load_organ_model
+    from hndf_med.model.weights import load_anatomy
     from hndf_med.shapes.cache import prepare
+    from hndf_med.shapes.organ_labels import label_names, label_words, named_labels, organ_readings
     from hndf_med.shapes.reading import Reading
 
-    labels = as_labels(label)
-    base = load_organ_model(from_, device) if from_ else None
-    organ = base.organ if base else organ or organ_name(labels)
-    reading = Reading(labels=labels, organ=organ, side=side, flip=flip, input_space=input_space)
-    given = [inputs] if isinstance(inputs, str | Path) else inputs
+    reading = Reading(labels=label_words(label), side=side, flip=flip, input_space=input_space)
+    named = list(named_labels(reading.labels))
+    refuse((organ and named, "--label names the organs already. Leave out --organ."))
 
+    base = load_anatomy(from_, device) if from_ else None
+    organs = list(base.organs) if base else named or [organ or organ_name(reading.labels)]
+    readings = organ_readings(organs, reading)
+    if lacking := [name for name in organs if name not in readings]:
+        raise UsageError(f"a generator is of all the model's organs. Give --label {'=N '.join(lacking)}=N too.")
+
+    given = [inputs] if isinstance(inputs, str | Path) else inputs
     return train_cases(
-        find_cases(inputs, labels=labels, organ=organ, split=split),
-        partial(prepare, cache_dir=None, reading=reading),
-        loading=reading,
+        find_cases(inputs, labels=label_names(readings), split=split),
+        {name: partial(prepare, cache_dir=None, reading=own) for name, own in readings.items()},
+        loading=readings,
         out=out,
         inputs=[path for path in given if Path(path).is_file()],
-        organ=organ,
         base=base,
         landmarks=landmarks,
         parts=parts,

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -12,8 +12,7 @@ from typing import Any, TypeAlias
 
 from hndf_med import __version__
 from hndf_med.errors import InputError, refuse
-from hndf_med.generation.latent import Latent
-from hndf_med.generation.training import GeneratorFactory, train_generator
+from hndf_med.generation.training import GeneratorFactory
 from hndf_med.io.cases import PREPARED_SUFFIX, Case
 from hndf_med.io.files import content_hash
 from hndf_med.io.labels import Label
@@ -21,7 +20,9 @@ from hndf_med.io.markups import landmark_files, read_landmarks
 from hndf_med.io.protection import Given
 from hndf_med.jobs.options import as_flags
 from hndf_med.jobs.runs import as_json, occupying
+from hndf_med.jobs.train_organ import Plan, TrainedOrgan, joined_organs, train_organ
 from hndf_med.jobs.trained_folder import TrainedFolder
+from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.devices import find_device
 from hndf_med.model.organ import OrganModel
 from hndf_med.ranks import on_first_rank
@@ -30,20 +31,16 @@ from hndf_med.shapes.prepared import read_prepared, write_prepared
 from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
 from hndf_med.threads import one_thread_each
+from hndf_med.training.anatomy import require_seen_together
 from hndf_med.training.case_list import Outcome, write_case_list
-from hndf_med.training.cohort import register_cohort, sound_cohort
+from hndf_med.training.cohort import sound_cohort
 from hndf_med.training.landmarks import without_personal_landmarks
 from hndf_med.training.patients import Patient
-from hndf_med.training.representation import train_representation
 from hndf_med.training.run import Run
 
 Loader: TypeAlias = Callable[[Case], tuple[Shape, SdfSamples]]
 
 _SHAPES = "cases"  # the folder, among the unfinished work, of what the loader gave
-_NO_GENERATOR = (
-    "No generator was trained: the mean of these {} cases lies so close to one of them that it would give that "
-    "patient's shape away. Train on more cases."
-)
 
 _logger = logging.getLogger(__name__)
 
@@ -56,13 +53,13 @@ def organ_name(labels: Sequence[Label]) -> str:
 
 def train_cases(
     cases: Sequence[Case],
-    load: Loader,
+    load: Loader | Mapping[str, Loader],
     *,
     loading: Any,
     out: str | Path,
     inputs: Iterable[Given] = (),
     organ: str = "organ",
-    base: OrganModel | None = None,
+    base: Anatomy | OrganModel | None = None,
     landmarks: str | Path | None = None,
     parts: bool = False,
     generator: bool = True,
@@ -78,15 +75,27 @@ def train_cases(
 
     Args:
         load: Gives a case's shape and samples, or raises InputError. It is called once a case, from several threads.
+            For several organs, one of those for each, by name. `loading` then goes by organ too.
         loading: JSON values or dataclasses that change whenever `load` or `make_generator` would give something else.
             They are kept in run.json, so they must name no patient and no path.
         inputs: Files that were read besides the cases, such as a manifest. No input is ever replaced.
+        organ: The name of the one organ that `load` gives.
         base: Keep this model, and train only a generator.
         make_generator: Gives an untrained generator for a model and a number of modes. By default, from `diffusion`.
     """
-    stages = [decoder.stage for decoder in base.flow.decoders] if base else architecture.stages
+    base = Anatomy([base]) if isinstance(base, OrganModel) else base
+    if not isinstance(load, Mapping):
+        organ = base.only.organ if base else organ
+        load, loading = {organ: load}, {organ: loading}
+    loaders = load
+    plan = Plan(base, architecture, representation, diffusion if generator else None, make_generator)
+
+    stages = [decoder.stage for part in base.parts for decoder in part.flow.decoders] if base else architecture.stages
     gridded = any(stage.decoder in ("voxel", "vector") for stage in stages)
-    refuse((generator and gridded, "a generator needs triplanes in every stage. Change them, or use --no-generator."))
+    refuse(
+        (generator and gridded, "a generator needs triplanes in every stage. Change them, or use --no-generator."),
+        (landmarks and len(loaders) > 1, "--landmarks teach one organ. Leave them out, or train that organ alone."),
+    )
 
     landmark_paths = landmark_files(landmarks, cases)
     content = [
@@ -96,7 +105,7 @@ def train_cases(
     settings = {
         "cohort": _digest(content),
         "from": base and base.hash,
-        "reading": loading,
+        "reading": loading if len(loaders) > 1 else next(iter(loading.values())),
         "parts": parts,
         "seed": seed,
         "architecture": architecture,
@@ -104,14 +113,19 @@ def train_cases(
         "diffusion": generator and diffusion,
     }
     folder = TrainedFolder(Path(out), settings, [*cases, *landmark_paths.values(), *inputs], overwrite)
-    run = Run(folder.work / _digest([as_json(settings), organ, __version__]), seed, find_device(device))
 
-    def patient(case: Case, content_key: Any) -> Patient:
-        key = _digest([content_key, case.labels, case.label_names, as_json(loading), __version__])
+    def run_of(organ: str) -> Run:
+        """Its work does not depend on the other organs, so it serves a later training with other neighbours too."""
+        key = _digest([as_json(settings | {"reading": loading[organ]}), organ, __version__])
+        return Run(folder.work / key, seed, find_device(device))
+
+    def patient(organ: str, case: Case, content_key: Any) -> Patient:
+        key = _digest([content_key, case.labels, case.label_names, as_json(loading[organ]), __version__])
         file = folder.work / _SHAPES / f"{key}{PREPARED_SUFFIX}"
         own_landmarks = read_landmarks(landmark_paths[case.path]) if case.path in landmark_paths else {}
-        return Patient(case.name, partial(_cached, load, case, file), own_landmarks, parts)
+        return Patient(case.name, partial(_cached, loaders[organ], case, file), own_landmarks, parts)
 
+    runs = {organ: run_of(organ) for organ in loaders}
     with occupying("train", folder.path):
         adding = on_first_rank(lambda: folder.wants_generator(base))
         on_first_rank(lambda: folder.check(adding=adding))
@@ -120,45 +134,63 @@ def train_cases(
             _logger.info("This model is trained already.")
             return folder.path
 
-        with one_thread_each(), _unfinished_work(folder.work, run):
-            cohort = sound_cohort(without_personal_landmarks(list(map(patient, cases, content))))
-            if base:
-                model = base.on(run.device)
-            else:
-                model, cohort = train_representation(organ, cohort, architecture, representation, run)
-
-            kept, outcomes = register_cohort(
-                model, cohort, lambda *fit: Latent.of(*fit).state() if generator else {}, run
-            )
-            latents = list(map(Latent.from_state, kept)) if generator else []
-            trained = train_generator(model, latents, diffusion, run, make_generator) if generator else None
-            if base and not trained:
-                raise InputError(_NO_GENERATOR.format(len(kept)))
+        with one_thread_each():
+            patients = {organ: list(map(partial(patient, organ), cases, content)) for organ in loaders}
+            organs = _train_each(patients, plan, runs, folder.work)
+            anatomy, trained_generator = joined_organs(list(organs.values()), plan)
 
         def finish() -> None:
-            worded = [replace(outcome, message=as_flags(outcome.message)) for outcome in outcomes]
-            _report(worded)
-            if generator and not trained:
-                _logger.warning(_NO_GENERATOR.format(len(kept)))
-
-            write_case_list(folder.path, worded, adding=adding)
-            folder.write(model, trained, run.history, adding=adding)
+            outcomes = {name: _reported(name, each.outcomes, len(organs) > 1) for name, each in organs.items()}
+            write_case_list(folder.path, outcomes, adding=adding)
+            folder.write(anatomy, trained_generator, {name: run.history for name, run in runs.items()}, adding=adding)
             shutil.rmtree(folder.work)
 
         on_first_rank(finish)
     return folder.path
 
 
+def _train_each(
+    patients: Mapping[str, Sequence[Patient]], plan: Plan, runs: Mapping[str, Run], work: Path
+) -> dict[str, TrainedOrgan]:
+    """Every organ's cases are read first, so that a wrong label is refused before anything is trained."""
+
+    @contextmanager
+    def working_on(organ: str) -> Iterator[None]:
+        try:
+            with _unfinished_work(work, runs[organ]):
+                yield
+        except InputError as error:
+            if len(runs) == 1:
+                raise
+            raise type(error)(f"{organ}: {error}") from error
+
+    cohorts = {}
+    for organ in runs:
+        with working_on(organ):
+            cohorts[organ] = sound_cohort(without_personal_landmarks(patients[organ]))
+    with _unfinished_work(work):
+        require_seen_together({organ: cohort.names for organ, cohort in cohorts.items()})
+
+    organs = {}
+    for number, (organ, run) in enumerate(runs.items(), 1):
+        if len(runs) > 1:
+            _logger.info("Organ %d of %d: %s, from %d cases.", number, len(runs), organ, len(cohorts[organ].patients))
+        with working_on(organ):
+            organs[organ] = train_organ(organ, cohorts[organ], plan, run)
+    return organs
+
+
 @contextmanager
-def _unfinished_work(work: Path, run: Run) -> Iterator[None]:
+def _unfinished_work(work: Path, run: Run | None = None) -> Iterator[None]:
     """The work is for its owner's eyes. It outlasts an interruption, but a refused run will never be taken up again."""
     work.mkdir(mode=0o700, exist_ok=True)
     try:
         yield
     except InputError:
         shutil.rmtree(work / _SHAPES, ignore_errors=True)
-        shutil.rmtree(run.folder, ignore_errors=True)
-        with suppress(OSError):  # a run with other settings has work there
+        if run:
+            shutil.rmtree(run.folder, ignore_errors=True)
+        with suppress(OSError):  # another organ, or a run with other settings, has work there
             work.rmdir()
         raise
 
@@ -178,10 +210,14 @@ def _cached(load: Loader, case: Case, file: Path) -> tuple[Shape, SdfSamples]:
     return read_prepared(file)
 
 
-def _report(outcomes: Iterable[Outcome]) -> None:
-    for outcome in outcomes:
+def _reported(organ: str, outcomes: Iterable[Outcome], is_one_of_several: bool) -> list[Outcome]:
+    """The outcomes in the command line's words. Each case that was left out is named."""
+    worded = [replace(outcome, message=as_flags(outcome.message)) for outcome in outcomes]
+    for outcome in worded:
         if outcome.status != "ok":
-            _logger.warning("%s: %s: %s", outcome.case, outcome.status, outcome.message)
+            name = f"{outcome.case}/{organ}" if is_one_of_several else outcome.case
+            _logger.warning("%s: %s: %s", name, outcome.status, outcome.message)
+    return worded
 
 
 def _digest(value: Any) -> str:

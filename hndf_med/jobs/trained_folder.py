@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hndf_med.errors import InputError
+from hndf_med.generation.anatomy_generator import AnatomyGenerator
 from hndf_med.generation.generator import Generator, save_generator
 from hndf_med.io.files import content_hash
 from hndf_med.io.protection import Given, ProtectedFiles
@@ -18,8 +19,8 @@ from hndf_med.io.records import RUN_RECORD, read_run, write_record
 from hndf_med.io.tables import read_table, write_table
 from hndf_med.jobs.bundle_files import write_bundle
 from hndf_med.jobs.runs import changed_settings, check_folder, one_run
-from hndf_med.model.organ import OrganModel
-from hndf_med.model.weights import GENERATOR_FILE, MODEL_FILE, load_organ_model, save_weights
+from hndf_med.model.anatomy import Anatomy
+from hndf_med.model.weights import GENERATOR_FILE, MODEL_FILE, load_anatomy, save_anatomy
 from hndf_med.report.document import REPORT_FILE
 from hndf_med.training.case_list import CASE_LIST, beside, case_list_path, is_case_list
 
@@ -55,12 +56,12 @@ class TrainedFolder:
         is_whole = (self.path / MODEL_FILE).exists() and not any(map(self._is_damaged, _WEIGHTS))
         return is_whole and changed_settings(self.path, self.settings) == {} and not self.overwrite
 
-    def wants_generator(self, base: OrganModel | None) -> bool:
+    def wants_generator(self, base: Anatomy | None) -> bool:
         """Whether the folder holds `base`, and no sound generator for it."""
         if base is None or ((self.path / GENERATOR_FILE).exists() and not self._is_damaged(GENERATOR_FILE)):
             return False
         with suppress(InputError):
-            return load_organ_model(self.path).hash == base.hash
+            return load_anatomy(self.path).hash == base.hash
         return False
 
     def check(self, *, adding: bool) -> None:
@@ -93,9 +94,17 @@ class TrainedFolder:
         write_record(self.path / RUN_RECORD, replace(run, files=files))
 
     def write(
-        self, model: OrganModel, generator: Generator | None, history: Sequence[Mapping[str, Any]], *, adding: bool
+        self,
+        model: Anatomy,
+        generator: Generator | AnatomyGenerator | None,
+        histories: Mapping[str, Sequence[Mapping[str, Any]]],
+        *,
+        adding: bool,
     ) -> None:
-        """When `adding` a generator, the model's own history is kept."""
+        """`histories` go by organ. When `adding` a generator, the model's own history is kept."""
+        history: list[Mapping[str, Any]] = [
+            {"organ": organ, **row} if len(histories) > 1 else row for organ, rows in histories.items() for row in rows
+        ]
         if adding and (self.path / _HISTORY).is_file():
             earlier = [row for row in read_table(self.path / _HISTORY) if row.get("stage") != "diffusion"]
             history = [*earlier, *history]
@@ -103,7 +112,7 @@ class TrainedFolder:
         # The run is not told its inputs, since it would record the names of those that lie in the folder.
         inputs = ProtectedFiles(self.inputs, self.path)
         with one_run("train", self.path, self.settings, overwrite=self.overwrite) as staged:
-            save_weights(model, staged / MODEL_FILE)
+            save_anatomy(model, staged / MODEL_FILE)
             if generator:
                 save_generator(generator, staged / GENERATOR_FILE)
             write_table(staged / _HISTORY, history)

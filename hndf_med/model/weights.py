@@ -15,7 +15,7 @@ from hndf_med.model.bundles import BUNDLES
 from hndf_med.model.devices import find_device
 from hndf_med.model.network import layout_from_state, layout_state, organ_from_state, organ_state
 from hndf_med.model.organ import OrganModel
-from hndf_med.model.packing import pack_header, under_prefix, unpack_header, with_prefix
+from hndf_med.model.packing import HEADER, pack_header, under_prefix, unpack_header, with_prefix
 
 MODEL_FORMAT = 2
 MODEL_FILE = Path("models/model.pt")
@@ -28,10 +28,7 @@ _FORMAT_BYTES = 64
 
 def load_anatomy(model: str | Path, device: str = "cpu") -> Anatomy:
     """A shipped model, one organ of the shipped abdomen, a trained model's folder, or a file of weights."""
-    anatomy = read_anatomy(weight_files(model)[0])
-    if isinstance(model, str) and model in SHIPPED and model in anatomy.organs:
-        anatomy = Anatomy([anatomy.organs[model]])
-    return anatomy.on(find_device(device))
+    return read_anatomy(weight_files(model)[0]).on(find_device(device))
 
 
 def load_organ_model(model: str | Path, device: str = "cpu") -> OrganModel:
@@ -58,14 +55,23 @@ def save_anatomy(anatomy: Anatomy, file: Path) -> None:
     write_state(file, "model", MODEL_FORMAT, state)
 
 
-def read_anatomy(file: Path) -> Anatomy:
+def read_anatomy(file: Path, organ: str | None = None) -> Anatomy:
+    """The file's model, or one organ of it by itself."""
     state, version = read_versioned_state(file, "model", MODEL_FORMAT)
     with decoding(file, "an hndf-med model file"):
         if version == 1:  # one organ, with its plain values beside its tensors
             return Anatomy([OrganModel.from_state(state)])
-        count = len({key.split(".")[1] for key in state if key.startswith("organs.")})
-        parts = [organ_from_state(under_prefix(f"organs.{number}", state)) for number in range(count)]
-        return Anatomy(parts, layout_from_state(under_prefix("layout", state)))
+
+        parts = organ_states(state)
+        if organ:
+            return Anatomy([organ_from_state(part) for part in parts if unpack_header(part[HEADER])["organ"] == organ])
+        return Anatomy(list(map(organ_from_state, parts)), layout_from_state(under_prefix("layout", state)))
+
+
+def organ_states(state: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
+    """The entries of each of a network's `organs`, in order."""
+    count = len({key.split(".")[1] for key in state if key.startswith("organs.")})
+    return [under_prefix(f"organs.{number}", state) for number in range(count)]
 
 
 def save_weights(model: OrganModel, file: Path) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from hndf_med.errors import InputError
 from hndf_med.io.tables import read_table, write_table
@@ -22,6 +23,7 @@ class Outcome:
     assd_mm: float | None = None
 
 
+_ORGAN = "organ"  # a further column, in a model of several
 _COLUMNS = [field.name for field in fields(Outcome)]
 
 
@@ -46,15 +48,17 @@ def case_list_path(folder: Path) -> Path:
 def is_case_list(path: Path) -> bool:
     """Whether a training wrote this file, and nobody has added columns of their own since."""
     with suppress(InputError):
-        return all(list(row) == _COLUMNS for row in read_table(path, required=_COLUMNS))
+        return all([key for key in row if key != _ORGAN] == _COLUMNS for row in read_table(path, required=_COLUMNS))
     return False
 
 
-def write_case_list(folder: Path, outcomes: Iterable[Outcome], *, adding: bool) -> None:
-    """When `adding` to a model, the cases that made it stay in the list."""
+def write_case_list(folder: Path, outcomes: Mapping[str, Iterable[Outcome]], *, adding: bool) -> None:
+    """Of each organ's outcomes. When `adding` to a model, the cases that made it stay in the list."""
     path = case_list_path(folder)
-    rows = {outcome.case: asdict(outcome) for outcome in outcomes}
-    if adding and is_case_list(path):
-        rows = {row["case"]: row for row in read_table(path)} | rows
+    rows: list[Mapping[str, Any]] = [*read_table(path)] if adding and is_case_list(path) else []
+    for organ, own in outcomes.items():
+        named = {_ORGAN: organ} if len(outcomes) > 1 else {}
+        rows += [{"case": outcome.case} | named | asdict(outcome) for outcome in own]
 
-    write_table(path, [rows[case] for case in sorted(rows)])
+    latest = {(row["case"], row.get(_ORGAN)): row for row in rows}
+    write_table(path, sorted(latest.values(), key=lambda row: row["case"]))

@@ -1,0 +1,109 @@
+"""One organ's part of a training."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from hndf_med.errors import InputError
+from hndf_med.generation.anatomy_generator import AnatomyGenerator
+from hndf_med.generation.generator import Generator
+from hndf_med.generation.latent import Latent
+from hndf_med.generation.training import GeneratorFactory, joined_generator, train_generator
+from hndf_med.geometry.spaces import Points
+from hndf_med.geometry.surface import Surface
+from hndf_med.model.anatomy import Anatomy
+from hndf_med.model.organ import OrganModel
+from hndf_med.model.warp import Warp
+from hndf_med.settings import Architecture, DiffusionSettings, TrainSettings
+from hndf_med.training.anatomy import assembled, require_seen_together
+from hndf_med.training.case_list import Outcome
+from hndf_med.training.cohort import Cohort, register_cohort
+from hndf_med.training.representation import train_representation
+from hndf_med.training.run import Run, State
+
+_NO_GENERATOR = (
+    "No generator was trained: the mean of these {} cases lies so close to one of them that it would give that "
+    "patient's shape away. Train on more cases."
+)
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is trained for every organ.
+
+    Attributes:
+        base: A model that is kept, so that only a generator is trained.
+        architecture: What a new model is made of.
+        representation: How it is learned.
+        diffusion: How the generator is made and trained. None for no generator.
+        make_generator: Gives an untrained generator, in place of the one that `diffusion` describes.
+    """
+
+    base: Anatomy | None
+    architecture: Architecture
+    representation: TrainSettings
+    diffusion: DiffusionSettings | None
+    make_generator: GeneratorFactory | None
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedOrgan:
+    """An organ's model and generator, and what became of its cases. `vertices` and `latents` go by the sound ones."""
+
+    model: OrganModel
+    generator: Generator | None
+    vertices: Mapping[str, Points]
+    latents: Mapping[str, Latent]
+    outcomes: Sequence[Outcome]
+
+
+def train_organ(organ: str, cohort: Cohort, plan: Plan, run: Run) -> TrainedOrgan:
+    if plan.base:
+        model = plan.base.organs[organ].on(run.device)
+    else:
+        model, cohort = train_representation(organ, cohort, plan.architecture, plan.representation, run)
+
+    def keep(warp: Warp, surface: Surface) -> State:
+        latent = {"latent": Latent.of(warp, surface).state()} if plan.diffusion else {}
+        return {"vertices": torch.tensor(surface.vertices).float(), **latent}
+
+    kept, outcomes = register_cohort(model, cohort, keep, run)
+    fits = dict(zip((outcome.case for outcome in outcomes if outcome.status == "ok"), kept, strict=True))
+    vertices = {case: fit["vertices"].numpy() for case, fit in fits.items()}
+    if not plan.diffusion:
+        return TrainedOrgan(model, None, vertices, {}, outcomes)
+
+    latents = {case: Latent.from_state(fit["latent"]) for case, fit in fits.items()}
+    generator = train_generator(model, list(latents.values()), plan.diffusion, run, plan.make_generator)
+    if generator is None and plan.base:
+        raise InputError(_NO_GENERATOR.format(len(latents)))
+    if generator is None:
+        _logger.warning("%s: %s", organ, _NO_GENERATOR.format(len(latents)))
+    return TrainedOrgan(model, generator, vertices, latents, outcomes)
+
+
+def joined_organs(organs: Sequence[TrainedOrgan], plan: Plan) -> tuple[Anatomy, Generator | AnatomyGenerator | None]:
+    """One model of them all, with a generator if each of them has one."""
+    require_seen_together({organ.model.organ: list(organ.vertices) for organ in organs})
+    cases = sorted({case for organ in organs for case in organ.vertices})
+    anatomy = plan.base or assembled([organ.model for organ in organs], _patients(organs, cases))
+
+    generators = [organ.generator for organ in organs if organ.generator]
+    if len(generators) < len(organs):
+        return anatomy, None
+    latents = [[organ.latents.get(case) for case in cases] for organ in organs]
+    return anatomy, joined_generator(anatomy, generators, latents, _patients(organs, cases))
+
+
+def _patients(organs: Sequence[TrainedOrgan], cases: Sequence[str]) -> Iterator[dict[str, Surface]]:
+    """Each case's fitted meshes. They are made as they are needed, since a mesh holds much beside its vertices."""
+    for case in cases:
+        yield {
+            organ.model.organ: organ.model.template.with_vertices(organ.vertices[case].astype(float))
+            for organ in organs
+            if case in organ.vertices
+        }
