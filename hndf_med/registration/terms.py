@@ -21,19 +21,29 @@ _NEAR = 0.3  # in edges; see `Matcher`
 
 
 class Term(Protocol):
-    """One summand of the energy. A fit goes in rounds: it rematches once, then evaluates several times."""
-
-    def rematch(self, mesh: Surface, matches: Matches) -> None:
-        """Fix what this round holds constant, given the deformed `mesh` and its `matches` with the patient."""
+    """One summand of the energy."""
 
     def __call__(self, mesh: Surface, gradient: Points) -> float:
         """The term's value at the deformed `mesh`. Adds its derivative by the vertices to `gradient`."""
 
 
+class MatchedTerm(Term, Protocol):
+    """A fit to a patient goes in rounds: it rematches once, then evaluates several times."""
+
+    def rematch(self, mesh: Surface, matches: Matches) -> None:
+        """Fix what this round holds constant, given the deformed `mesh` and its `matches` with the patient."""
+
+
+def total(terms: Sequence[Term], mesh: Surface) -> tuple[float, Points]:
+    """The sum of `terms`, and its derivative by the vertices."""
+    gradient = np.zeros_like(mesh.vertices)
+    return sum(term(mesh, gradient) for term in terms), gradient
+
+
 class SurfaceEnergy:
     """The sum of `terms`, over the deformed vertices of `template`. `rematch` must come before the first call."""
 
-    def __init__(self, template: Surface, matcher: Matcher, terms: Sequence[Term]) -> None:
+    def __init__(self, template: Surface, matcher: Matcher, terms: Sequence[MatchedTerm]) -> None:
         self._template = template
         self._matcher = matcher
         self._terms = terms
@@ -45,17 +55,12 @@ class SurfaceEnergy:
             term.rematch(mesh, matches)
 
     def __call__(self, vertices: Points) -> tuple[float, Points]:
-        mesh = self._template.with_vertices(vertices)
-        value = 0.0
-        gradient = np.zeros_like(vertices)
-        for term in self._terms:
-            value += term(mesh, gradient)
-        return value, gradient
+        return total(self._terms, self._template.with_vertices(vertices))
 
 
 def level_energy(template: Surface, cloud: Cloud, pulls: Sequence[Pull], level: Level, edge: float) -> SurfaceEnergy:
     """What one level minimises."""
-    terms: list[Term] = [SurfaceAttraction(slide=level.slide, huber=level.knee * edge)]
+    terms: list[MatchedTerm] = [SurfaceAttraction(slide=level.slide, huber=level.knee * edge)]
     terms += [PullAttraction(template, pull, huber=_PULL_HUBER * edge) for pull in pulls]
     if level.tilt:
         terms.append(NormalAlignment(weight=level.tilt * edge))
@@ -125,6 +130,7 @@ class Stretch:
         self._weight = weight
         self._edges = template.edges
         self._lengths = _lengths(template.vertices.astype(np.float32), self._edges)
+        self._rest = self._lengths
 
     def rematch(self, mesh: Surface, matches: Matches) -> None:
         stretches = _lengths(mesh.vertices, self._edges) / self._lengths
