@@ -12,12 +12,12 @@ from hndf_med.volumetric.elements import is_valid, mirrored, with_middles
 from hndf_med.volumetric.smoothing import Objective, smooth
 from hndf_med.volumetric.stars import editable
 from hndf_med.volumetric.tetrahedra import Tetrahedra
+from hndf_med.volumetric.untangling import untangle
 
-_OBJECTIVE = Objective(tolerated=1.0, stiffness=5.0)
-_FIRST_SOFTNESS = 0.2
-_HARDENING = 0.5  # the softness is multiplied by this in each round
-_MOST_ROUNDS = 14
-_SWEEPS = 5
+_STIFFNESS = 2.0  # the price, in squared distortion, of moving a node by one edge of the surface
+_SOFTNESS = 0.15  # of the first sweeps, which mend nearly all inverted elements
+_SOFT_SWEEPS = 3
+_HARD_SWEEPS = 3
 
 
 def carry(template: Tetrahedra, warp: Warp, surface: Surface) -> Tetrahedra:
@@ -33,24 +33,23 @@ def carry(template: Tetrahedra, warp: Warp, surface: Surface) -> Tetrahedra:
 
     is_mirrored = Surface(flowed, template.triangles[:, :3]).is_inside_out
     elements = mirrored(template.elements) if is_mirrored else template.elements
-    corners = untangled(flowed, elements[:, :4], len(surface.vertices))
+    corners = _valid_nodes(flowed, elements[:, :4], surface)
 
     moved_mm = np.linalg.norm(with_middles(corners - flowed, elements), axis=1)
     return replace(template, nodes=with_middles(corners, elements), elements=elements, moved_mm=moved_mm)
 
 
-def untangled(nodes: Points, elements: Array, on_surface: int) -> Points:
+def _valid_nodes(nodes: Points, elements: Array, surface: Surface) -> Points:
     """The nodes, with the inner ones moved a little, so that all elements are valid and well shaped."""
+    on_surface = len(surface.vertices)
+    squared_edge = 4 / np.sqrt(3) * surface.face_areas.mean()
+    stiffness = float(_STIFFNESS / squared_edge)
     mesh = editable(nodes, elements, on_surface)
-    awake = np.ones(len(nodes), bool)
-    for number in range(_MOST_ROUNDS):
-        smooth(mesh, nodes, _OBJECTIVE._replace(softness=_FIRST_SOFTNESS * _HARDENING**number), awake, _SWEEPS)
-        invalid = elements[~is_valid(mesh.nodes, elements)]
-        if not len(invalid):
-            break
-        awake[invalid] = True
 
-    smooth(mesh, nodes, _OBJECTIVE, np.ones(len(nodes), bool), _SWEEPS)
+    smooth(mesh, nodes, Objective(stiffness, _SOFTNESS), _SOFT_SWEEPS)
+    untangle(mesh.nodes, elements, on_surface)
+    smooth(mesh, nodes, Objective(stiffness), _HARD_SWEEPS)
+
     if count := np.count_nonzero(~is_valid(mesh.nodes, elements)):
         raise InputError(
             f"has no tetrahedra, since {count} would be inverted where its surface is pinched or creased. "

@@ -2,6 +2,9 @@
 
 A chord, which is an inner edge or face between surface nodes alone, lies outside the organ in any patient whose
 surface bends the other way there. No motion of inner nodes could mend that, so the template has no chords.
+
+An inner node must lie behind every triangle that it forms an element with. Those are its patch. Where a patient's
+surface is creased, no point lies behind all of a wide patch, so a patch is safe only if it is small, or a small fan.
 """
 
 import math
@@ -30,8 +33,10 @@ from hndf_med.volumetric.stars import (
 _ROUNDS = 6  # of smoothing and then editing
 _SWEEPS = 3  # of smoothing in each round
 _STEPS_OF_NEW_NODE = 4
-_FLIPPED_ABOVE = 1.5  # the distortion above which an element's edges and faces are tried for flips
-_REBUILT_ABOVE = 2.2  # and that above which nodes are removed or added too
+_ANY_PATCH = 4  # triangles
+_LARGEST_FAN = 6  # triangles round one vertex
+_FLIPPED_ABOVE = 1.4  # the distortion above which an element's edges and faces are tried for flips
+_REBUILT_ABOVE = 2.0  # and that above which nodes are removed or added too
 
 
 def without_chords(mesh: EditableMesh, faces: Faces) -> EditableMesh:
@@ -48,11 +53,18 @@ def without_chords(mesh: EditableMesh, faces: Faces) -> EditableMesh:
     return mesh
 
 
+def with_fans(mesh: EditableMesh) -> EditableMesh:
+    """Add nodes until every patch is safe."""
+    while not _split_patches(mesh):
+        mesh = with_room(mesh)
+    return mesh
+
+
 def improved(mesh: EditableMesh) -> EditableMesh:
-    """Smooth and edit by turns. Each edit lowers the sum of D^4 - 1 over the elements, and makes no chord."""
+    """Smooth and edit by turns. Each edit lowers the sum of D^4 - 1 over the elements, and keeps both rules."""
     for rounds_left in range(_ROUNDS, -1, -1):
         mesh = with_room(mesh)
-        smooth(mesh, mesh.nodes, Objective(), np.ones(mesh.counts[NODES], bool), _SWEEPS)
+        smooth(mesh, mesh.nodes, Objective(), _SWEEPS)
         if rounds_left:
             _edit_poor_elements(mesh)
     return mesh
@@ -62,7 +74,7 @@ def improved(mesh: EditableMesh) -> EditableMesh:
 def settle(mesh: EditableMesh, node: int) -> None:
     """Move a new node to where its elements are best."""
     for _ in range(_STEPS_OF_NEW_NODE):
-        move_node(mesh, node, mesh.nodes, Objective(0.0, 0.0, 0.0))
+        move_node(mesh, node, mesh.nodes, Objective(0.0, 0.0))
 
 
 @njit(cache=True, nogil=True)
@@ -138,7 +150,7 @@ def _coned_if_better(mesh: EditableMesh, simplex: Simplex) -> bool:
             tried.append(apex)
             coned = coned_elements(mesh.elements, star, simplex, apex)
             cost = _cost(mesh.nodes, coned, np.arange(len(coned)), least)
-            if cost < least and not _makes_chord(mesh, coned, apex):
+            if cost < least and _is_allowed(mesh, coned, apex):
                 least = cost
                 best = apex
 
@@ -160,13 +172,57 @@ def _cost(nodes: Points, elements: Array, chosen: Array, limit: float) -> float:
 
 
 @njit(cache=True, nogil=True)
-def _makes_chord(mesh: EditableMesh, coned: Array, apex: int) -> bool:
-    """Whether the cone has an edge or a face between surface nodes that the mesh has not."""
+def _is_allowed(mesh: EditableMesh, coned: Array, apex: int) -> bool:
+    """Whether an inner apex keeps a safe patch, or one on the surface gains no chord and no triangle changes hands."""
     if apex >= mesh.on_surface:
-        return False
+        return _unsafe_vertex(mesh, apex, coned) == NONE
     for nodes in coned:
-        for b in nodes:
-            for c in nodes:
-                if b <= c < mesh.on_surface and b != apex and c != apex and not len(star_of(mesh, (apex, b, c))):
-                    return True
-    return False
+        others = 0
+        for other in nodes:
+            if other < mesh.on_surface and other != apex:
+                others += 1
+                if others > 1 or not len(star_of(mesh, (apex, other, other))):
+                    return False
+    return True
+
+
+@njit(cache=True, nogil=True)
+def _split_patches(mesh: EditableMesh) -> bool:
+    """A new node on the edge to a vertex takes over the fan round that vertex. False if the room ran out first."""
+    node = mesh.on_surface
+    while node < mesh.counts[NODES] and not is_crowded(mesh):
+        vertex = _unsafe_vertex(mesh, node, mesh.elements[:0])
+        if vertex == NONE:
+            node += 1
+        else:
+            split(mesh, (node, vertex, vertex))
+    return node == mesh.counts[NODES]
+
+
+@njit(cache=True, nogil=True)
+def _unsafe_vertex(mesh: EditableMesh, node: int, added: Array) -> int:
+    """NONE if the node's patch is safe, with those elements added. Otherwise a vertex of about half its triangles."""
+    star = star_of(mesh, (node, node, node))
+    vertices = np.empty(3 * (len(star) + len(added)) + 1, np.int64)  # those of the patch's triangles, in a row
+    size = 0
+    for row in range(len(star) + len(added)):
+        start = size
+        for k in range(4):
+            vertices[size] = mesh.elements[star[row], k] if row < len(star) else added[row - len(star), k]
+            size += vertices[size] < mesh.on_surface
+        if size < start + 3:
+            size = start
+
+    triangles = size // 3
+    best = NONE
+    least_imbalance = size
+    for vertex in vertices[:size]:
+        shared = 0
+        for other in vertices[:size]:
+            shared += other == vertex
+        if triangles <= _ANY_PATCH or shared == triangles <= _LARGEST_FAN:
+            return NONE
+        if abs(2 * shared - triangles) < least_imbalance:
+            best = vertex
+            least_imbalance = abs(2 * shared - triangles)
+    return best

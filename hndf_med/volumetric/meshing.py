@@ -10,7 +10,7 @@ from hndf_med.errors import InputError, refuse
 from hndf_med.geometry.spaces import Array, Faces, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.volumetric.elements import faces_of, is_valid, simplex_keys
-from hndf_med.volumetric.improvement import improved, without_chords
+from hndf_med.volumetric.improvement import improved, with_fans, without_chords
 from hndf_med.volumetric.recovery import UNEVEN, filled
 from hndf_med.volumetric.seeds import inner_seeds, jittered, rounded
 from hndf_med.volumetric.stars import contents
@@ -29,7 +29,7 @@ def tetrahedralise(surface: Surface, size: float | None = None) -> tuple[Points,
     scaled = surface.with_vertices(vertices)
 
     seeds = inner_seeds(scaled, size and float(rounded(size / half_length)))
-    nodes, elements = contents(improved(without_chords(filled(scaled, seeds), surface.faces)))
+    nodes, elements = contents(improved(with_fans(without_chords(filled(scaled, seeds), surface.faces))))
 
     used, elements = np.unique(elements, return_inverse=True)
     inner = nodes[used[len(vertices) :]] * half_length + surface.box_centre

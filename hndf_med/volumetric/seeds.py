@@ -8,11 +8,11 @@ from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 
 _USUAL_SIZE = 3.0  # in edges of the surface
-_LAYER_DEPTH = 0.75  # in edges of the triangle above
+_LAYER_DEPTH = 0.72  # in edges of the triangles above
 _LATTICE = 1.25  # its spacing before it is thinned, in edges of the surface
-_GRADING = 0.3  # the wanted edge changes by this much for each unit of depth
-_MOST_STEEPENING = 3.0  # of that, so that a size above the usual one is reached within the organ
-_EXCLUSION = 0.8  # of the wanted edge: no two seeds are closer
+_GRADING = 0.45  # the wanted edge changes by this much for each unit of depth
+_MOST_STEEPENING = 2.0  # of that, so that a size above the usual one is reached within the organ
+_EXCLUSION = 0.71  # of the wanted edge: no two seeds are closer
 _JITTER = 0.02  # of the wanted edge
 _SHALLOWER = 0.75  # where a wall is too thin for the layer, its depth is multiplied by this until it fits
 _MOST_TRIES = 12
@@ -56,15 +56,17 @@ def inner_seeds(surface: Surface, size: float | None) -> Points:
 
 
 def _layer(surface: Surface, depths: Array) -> Points:
-    """A point under each triangle, at its depth or else near the middle of the wall."""
-    centres = surface.vertices[surface.faces].mean(axis=1)
-    normals = surface.face_normals
+    """A point under each vertex, at the depth that its triangles ask for, or else near the middle of the wall."""
+    corners = surface.faces.ravel()
+    depths = np.bincount(corners, np.repeat(depths, 3)) / np.bincount(corners)
+    vertices = surface.vertices
+    normals = surface.vertex_normals
     found = []
     for _ in range(_MOST_TRIES):
-        points = rounded(centres - depths[:, None] * normals)
+        points = rounded(vertices - depths[:, None] * normals)
         fits = contains(surface, points) & (closest_points(surface, points)[0] > _SHALLOWER * depths)
         found.append(points[fits])
-        centres, normals, depths = centres[~fits], normals[~fits], _SHALLOWER * depths[~fits]
+        vertices, normals, depths = vertices[~fits], normals[~fits], _SHALLOWER * depths[~fits]
     return np.concatenate(found)
 
 
