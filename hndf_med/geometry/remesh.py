@@ -39,7 +39,7 @@ def remesh(surface: Surface, vertices: int) -> Surface:
 
 
 def uncrossed(mesh: Surface) -> Surface | None:
-    """Thicken the walls and widen the clefts where the mesh crosses itself, and smooth its folds. None if that fails."""
+    """Thicken walls, widen clefts and smooth folds where the mesh crosses itself. None if that fails."""
     edge = np.sqrt(mesh.area / len(mesh.vertices))
     neighbours = directed_edges(mesh)
 

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hndf_med.errors import InputError
 from hndf_med.flow.decoder import in_box
 from hndf_med.geometry.distance import signed_distance
 from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine, box_affine, lattice
@@ -18,6 +17,7 @@ from hndf_med.geometry.voxelise import voxelise
 from hndf_med.threads import parallel_map
 
 _SPARE_CELLS = 8
+_BLURS = (0, 0.7, 1)  # in cells. More would melt a thin wall or a slender ring away
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,17 +69,15 @@ def level_set(distances: Array, affine: Affine) -> Surface:
     return largest_piece(Surface(vertices.astype(float) - 1, faces.astype(np.int64))).transformed(affine)
 
 
-def spherical_level_set(distances: Array, affine: Affine) -> Surface:
-    """The same, blurred just enough to close any tunnel and to drop any handle."""
+def spherical_level_set(distances: Array, affine: Affine) -> Surface | None:
+    """The same, blurred just enough to close any tunnel and to drop any handle. None if a slight blur is not enough."""
     from scipy.ndimage import gaussian_filter
 
-    for blur in (0, 0.7, 1, 1.5, 2, 3, 4):
+    for blur in _BLURS:
         blurred = gaussian_filter(distances, blur)
         if blurred.min() < 0 and is_sphere(surface := level_set(blurred, affine)):
             return surface
-    raise InputError(
-        "The cohort's mean shape is not one piece without holes. Check that all cases show one such organ."
-    )
+    return None
 
 
 def refined_level_set(function: Callable[[Points], Array], around: Surface, cells: int) -> Surface:

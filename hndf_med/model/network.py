@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from hndf_med.errors import InputError
 from hndf_med.flow.flow import Code, Flow
 from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.tunnels import tunnel_count
 from hndf_med.model.guide import Guide
 from hndf_med.model.implicit import ImplicitTemplate
 from hndf_med.model.layout import Layout
@@ -74,6 +75,8 @@ def untrained_organ(
     modes: int,
     landmark_points: Sequence[int],
     guide: bool,
+    even_vertices: int = 0,
+    even_genus: int = 0,
 ) -> OrganNetwork:
     """A network of the stated sizes, for weights to be loaded into. This is what a bundle's config declares.
 
@@ -87,9 +90,11 @@ def untrained_organ(
         modes: How many modes the shape prior has.
         landmark_points: How many points each landmark has.
         guide: Whether there is a network that finds the landmarks.
+        even_vertices: The size of the even mesh that stands in for a user's triangles, if there is one.
+        even_genus: How many holes that mesh has, and with it the scaffold.
     """
 
-    def mesh(vertices: int) -> Surface:
+    def mesh(vertices: int, genus: int) -> Surface:
         triangles = 2 * vertices + 4 * (genus - 1)  # by Euler's formula
         return Surface(np.zeros((vertices, 3)), np.zeros((triangles, 3), np.int64))
 
@@ -101,12 +106,13 @@ def untrained_organ(
         organ="organ",
         flow=flow,
         implicit=ImplicitTemplate(torch.zeros((sdf_resolution,) * 3), torch.ones(3)),
-        template=mesh(architecture.vertices),
-        scaffold=mesh(scaffold_vertices),
+        template=mesh(architecture.vertices, genus),
+        scaffold=mesh(scaffold_vertices, even_genus if even_vertices else genus),
         to_mm=np.eye(4),
         prior=ShapePrior(np.zeros((scaffold_vertices, 3)), np.zeros((scaffold_vertices, 3, modes))),
         landmarks={str(number): np.zeros((count, 3)) for number, count in enumerate(landmark_points)},
         guide=guide_network,
+        even=mesh(even_vertices, even_genus) if even_vertices else None,
     )
     return OrganNetwork(organ)
 
@@ -118,15 +124,17 @@ def organ_architecture(organ: OrganModel) -> Architecture:
 
 def organ_sizes(organ: OrganModel) -> dict[str, Any]:
     """The arguments of `untrained_organ` that follow from the cohort."""
+    even = {"even_vertices": len(organ.even.vertices), "even_genus": tunnel_count(organ.even)} if organ.even else {}
     return {
         "half_extent": list(organ.flow.half_extent),
         "edge": organ.edge,
         "scaffold_vertices": len(organ.scaffold.vertices),
-        "genus": 1 + (len(organ.template.faces) - 2 * len(organ.template.vertices)) // 4,
+        "genus": tunnel_count(organ.template),
         "sdf_resolution": len(organ.implicit.distances),
         "modes": organ.prior.size,
         "landmark_points": [len(points) for points in organ.landmarks.values()],
         "guide": organ.guide is not None,
+        **even,
     }
 
 

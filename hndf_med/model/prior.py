@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.linalg import eigsh
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from hndf_med.geometry.procrustes import align_to
 from hndf_med.geometry.spaces import Array, Points
@@ -17,6 +19,11 @@ _MAD_TO_SD = 1.4826
 # A few cases, or very like ones, show too little spread. So five cases' worth of an ordinary spread are counted in.
 _ORDINARY_CASES = 5
 _ORDINARY_SPREAD = 0.3
+
+# The s and l of `ShapePrior.smooth`, in model space, and how many of its eigenfunctions are kept.
+_SMOOTH_SPREAD = 0.1
+_SMOOTH_LENGTH = 0.6
+_SMOOTH_FIELDS = 16
 
 
 def most_modes(cases: int) -> int:
@@ -34,6 +41,21 @@ class ShapePrior:
     @staticmethod
     def rigid(scaffold: Surface) -> "ShapePrior":
         return ShapePrior(scaffold.vertices, np.zeros((*scaffold.vertices.shape, 0)))
+
+    @staticmethod
+    def smooth(scaffold: Surface) -> "ShapePrior":
+        """A prior for want of a cohort: any smooth deformation, and the smoother the likelier.
+
+        Displacements along each axis have the covariance s^2 exp(-|x - y|^2 / 2 l^2), less their mean.
+        """
+        points = scaffold.vertices
+        covariance = _SMOOTH_SPREAD**2 * np.exp(-cdist(points, points, "sqeuclidean") / (2 * _SMOOTH_LENGTH**2))
+        covariance -= covariance.mean(0)
+        covariance -= covariance.mean(1, keepdims=True)
+
+        variances, fields = eigsh(covariance, _SMOOTH_FIELDS, v0=points[:, 0] + 1)
+        fields = fields * np.sqrt(np.maximum(variances, 0))
+        return ShapePrior(points, np.einsum("vk,ij->vijk", fields, np.eye(3)).reshape(len(points), 3, -1))
 
     @staticmethod
     def of(shapes: Points, scaffold: Surface, count: int | None = None, weights: Array | None = None) -> "ShapePrior":

@@ -3,7 +3,7 @@
 Limits on a measure are in the cohort's robust standard deviations. Leads are differences of `Pose.cost`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +12,11 @@ from hndf_med.errors import InputError
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.findings import Finding, Wording
 from hndf_med.registration.matching import Cloud
+from hndf_med.registration.one_template import examine_against_one
 from hndf_med.registration.orientation import (
     AXES,
     ORIENTATIONS,
+    OTHER_HAND,
     UPRIGHT,
     Explanation,
     Orientation,
@@ -45,6 +47,7 @@ _PERHAPS = 0.1  # the lead over every rotation from which a shape may be mirrore
 _SURELY = 0.2  # and from which it is; no sound organ in the training sets comes so far
 _INCOMPLETE_DOUBT = 0.25  # the further lead that is asked of a small or cut-off shape
 _SYMMETRY_DOUBT = 0.4  # and, times the model's `symmetry`, of any shape
+_CLEAR_SIDE = 0.03  # the lead of one hand of a pair over the other, below which the side is a guess
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +78,40 @@ def examine(
 ) -> Verdict:
     """The shape's pose, and reasons to doubt the shape. `flip` and `space_assumed` are as in `Shape`."""
     wording = Wording(organ=model.organ, flip=flip, space_assumed=space_assumed)
+    if not model.has_cohort:
+        return Verdict(*examine_against_one(model, cloud, volume_ml, wording, situs_inversus))
+    if model.side:
+        return _examine_either_hand(model, cloud, volume_ml, wording)
     return _Examination(model, cloud, volume_ml, wording, situs_inversus).verdict()
+
+
+def _examine_either_hand(model: OrganModel, cloud: Cloud, volume_ml: float, wording: Wording) -> Verdict:
+    """Under a paired model, a shape of the other hand is examined in a mirror, which then becomes part of its pose."""
+    lead = mirror_lead(model, cloud)
+    to_hand = OTHER_HAND if lead > 0 else np.eye(4)
+
+    # Any flip makes one hand of the other, so a shape cannot show whether one was needed.
+    verdict = _Examination(model, cloud.transformed(to_hand), volume_ml, replace(wording, flip=None), False).verdict()
+    doubts = [wording.unsure_side()] if abs(lead) < _CLEAR_SIDE else []
+    return Verdict(replace(verdict.pose, to_model=verdict.pose.to_model @ to_hand), (*verdict.findings, *doubts))
+
+
+def mirror_lead(model: OrganModel, cloud: Cloud) -> float:
+    """By how much a shape's mirror image costs less than the shape. Above zero, it is of the template's other hand."""
+    thinned = cloud.thinned(SEARCH_POINTS)
+    hands = thinned, thinned.transformed(OTHER_HAND)
+    poses = [find_pose(model, hand) for hand in hands]
+    costs = [pose.cost for pose in poses]
+
+    if not _is_plain(model, poses[np.argmin(costs)]):
+        for number, hand in enumerate(hands):
+            turned = [explain(model, hand, each).cost for each in shortlist(model, hand) if not each.mirrors]
+            costs[number] = min(costs[number], *turned)
+    return costs[0] - costs[1]
+
+
+def _is_plain(model: OrganModel, pose: Pose) -> bool:
+    return bool(model.norms.misfit.deviations(pose.misfit) < _PLAIN_MISFIT and pose.tilt < _PLAIN_TILT)
 
 
 class _Examination:
@@ -102,7 +138,7 @@ class _Examination:
         if abs(self._size) > _ODD_SIZE:
             measures.append(self._wording.size(self._volume_ml, self._model.norms.volume_ml.median))
 
-        is_plain = self._misfit(self._given) < _PLAIN_MISFIT and self._given.tilt < _PLAIN_TILT
+        is_plain = _is_plain(self._model, self._given)
         if is_plain and not (measures or self._wording.flip or self._seems_tall()):
             return Verdict(self._given)
 

@@ -7,8 +7,11 @@ import numpy as np
 
 from hndf_med.registration.orientation import RAS, Orientation
 from hndf_med.settings import Flip
+from hndf_med.shapes.pieces import counted
 
-Kind = Literal["mirrored", "may be mirrored", "turned", "needless flip", "unsure", "unlike", "size", "proportions"]
+Kind = Literal[
+    "mirrored", "may be mirrored", "turned", "needless flip", "unsure", "unlike", "size", "proportions", "holes"
+]
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,15 @@ class Wording:
         causes = "it may be incomplete or unusual, or its header may have the axes wrong"
         message = f"does not clearly lie as the model's {self.organ} does: {causes}, so compare the mesh with the scan"
         return Finding("unsure", message)
+
+    def unsure_side(self) -> Finding:
+        return Finding("unsure", f"fits a left and a right {self.organ} about equally: check its side against the scan")
+
+    def holes(self, found: int, expected: int) -> Finding:
+        counts = f"has {counted(found, 'hole')} where the model's {self.organ} has {expected or 'none'}"
+        if found > expected:
+            return Finding("holes", f"{counts}, so the mesh spans a hole or cuts the ring round it: look at the mesh")
+        return Finding("holes", f"{counts}, so the mesh has a tunnel or a bridge that is not there: look at the mesh")
 
     def needless_flip(self) -> Finding:
         advice = "drop it, unless the header is known to need it"

@@ -98,7 +98,7 @@ class StageFit:
 def fit_surface(model: OrganModel, cloud: Cloud, code: Code, pulls: Sequence[Pull], levels: Sequence[Level]) -> Code:
     """Improve `code` for a cloud and pulls that lie in model space."""
     for level in levels:
-        mesh = model.scaffold if level.coarse else model.template
+        mesh = model.scaffold if level.coarse else model.even_mesh
         fit = StageFit(model, mesh, code, min(level.stage, len(code) - 1))
         energy = level_energy(mesh, cloud, pulls, level, model.edge)
         for rounds_left in reversed(range(level.rounds)):

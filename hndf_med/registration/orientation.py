@@ -8,13 +8,14 @@ from typing import get_args
 
 import numpy as np
 
-from hndf_med.geometry.spaces import Array
+from hndf_med.geometry.spaces import Affine, Array
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.matching import Cloud
 from hndf_med.registration.pose import SEARCH_POINTS, Pose, find_pose, rough_pose
 from hndf_med.settings import Flip
 
 AXES: tuple[Flip, ...] = get_args(Flip)
+OTHER_HAND: Affine = np.diag([-1.0, 1.0, 1.0, 1.0])  # swaps left and right
 
 # What an orientation must gain in `Pose.cost` over the upright one before it is believed: the rarer, the more.
 _FLIP_PRICE = 0.0  # one axis reversed is the commonest fault of a header, and the most harmful to overlook

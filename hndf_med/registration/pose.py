@@ -16,6 +16,8 @@ _SIMILARITY = 7  # unknowns: a shift, a rotation vector and the logarithm of a s
 _NORMAL_WEIGHT = 0.1  # the distance that a unit change of normal counts as when matching, in model space
 _NEAR = 10.0  # so far that every match is pulled along the cloud's normal; see `Matcher`
 _TILT_PRICE = 0.15  # per square radian; without it, a mirrored organ rotated far enough passes for a sound one
+_MOST_TILT_PRICE = 0.15
+_FREE_FINALISTS = 4
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Pose:
         """log(misfit) + 0.15 tilt^2. The lower, the likelier."""
         return float(np.log(self.misfit) + _TILT_PRICE * self.tilt**2)
 
+    @property
+    def free_cost(self) -> float:
+        """The same with a ceiling on the price of tilt, so that any rotation wins if it fits clearly better."""
+        return min(self.cost, float(np.log(self.misfit)) + _MOST_TILT_PRICE)
+
 
 def find_pose(model: OrganModel, cloud: Cloud, correction: Array | None = None) -> Pose:
     """Start from the scanner's axes and from the organ's own, and keep the better.
@@ -67,7 +74,7 @@ def find_pose(model: OrganModel, cloud: Cloud, correction: Array | None = None) 
     """
     cloud = cloud.thinned(_SEARCH.points)
     upright = np.linalg.inv(model.to_mm[:3, :3]) @ (np.eye(3) if correction is None else correction)
-    principal = _nearest_principal_rotation(cloud.points @ upright.T, model.prior.mean)
+    principal = max(_principal_rotations(cloud.points @ upright.T, model.prior.mean), key=np.trace)
     poses = [_pose_from(model, cloud, upright, rotation, _SEARCH) for rotation in (np.eye(3), principal)]
     return min(poses, key=lambda pose: pose.cost)
 
@@ -76,6 +83,18 @@ def rough_pose(model: OrganModel, cloud: Cloud, correction: Array) -> Pose:
     """`find_pose` from the scanner's axes alone, at a small share of the work. Good enough to rank corrections."""
     upright = np.linalg.inv(model.to_mm[:3, :3]) @ correction
     return _pose_from(model, cloud.thinned(_ROUGH.points), upright, np.eye(3), _ROUGH)
+
+
+def free_pose(model: OrganModel, cloud: Cloud, correction: Array) -> Pose:
+    """`find_pose` for a shape that may lie any way round: the best from its principal axes and from 60 even starts."""
+    upright = np.linalg.inv(model.to_mm[:3, :3]) @ correction
+    rough = cloud.thinned(_ROUGH.points)
+    cloud = cloud.thinned(_SEARCH.points)
+
+    even = Rotation.create_group("I").as_matrix()
+    ranked = sorted(even, key=lambda rotation: _pose_from(model, rough, upright, rotation, _ROUGH).misfit)
+    starts = [np.eye(3), *_principal_rotations(cloud.points @ upright.T, model.prior.mean), *ranked[:_FREE_FINALISTS]]
+    return min((_pose_from(model, cloud, upright, start, _SEARCH) for start in starts), key=lambda pose: pose.free_cost)
 
 
 def settled(model: OrganModel, cloud: Cloud, pose: Pose) -> Pose:
@@ -95,12 +114,11 @@ def _pose_from(model: OrganModel, cloud: Cloud, upright: Array, rotation: Array,
     return replace(pose, tilt=float(Rotation.from_matrix(found / np.linalg.norm(found[0])).magnitude()))
 
 
-def _nearest_principal_rotation(points: Points, reference: Points) -> Array:
-    """The smallest rotation that lays the principal axes of `points` on those of `reference`."""
+def _principal_rotations(points: Points, reference: Points) -> list[Array]:
+    """The four rotations that lay the principal axes of `points` on those of `reference`."""
     ours, theirs = (np.linalg.eigh(np.cov(cloud.T))[1] for cloud in (points, reference))
     handedness = np.linalg.det(ours) * np.linalg.det(theirs)
-    rotations = [theirs * (x, y, x * y * handedness) @ ours.T for x in (1, -1) for y in (1, -1)]
-    return max(rotations, key=np.trace)
+    return [theirs * (x, y, x * y * handedness) @ ours.T for x in (1, -1) for y in (1, -1)]
 
 
 def _fit_prior(model: OrganModel, cloud: Cloud, start: Pose, effort: _Effort) -> Pose:

@@ -23,7 +23,7 @@ def reconstruct(shape: Shape, warp: Warp, settings: FitSettings = FitSettings())
     last level is fitted a little further on a mesh four times as fine.
     """
     model = warp.model
-    fine = replace(model, template=Surface(*igl.loop(model.template.vertices, model.template.faces)))
+    fine = replace(model, even=Surface(*igl.loop(model.even_mesh.vertices, model.even_mesh.faces)))
     cloud = Cloud.on(shape.surface, shape.cuts).transformed(np.linalg.inv(warp.pose @ model.to_mm))
     levels = [replace(last, rounds=_ROUNDS, bend=last.bend / 4, knee=last.knee / 2) for last in settings.levels[-1:]]
 

@@ -11,11 +11,12 @@ from hndf_med.geometry.distance import distance_to
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.voxelise import dice, mask_of
-from hndf_med.model.organ import OrganModel
+from hndf_med.model.organ import CaseSide, OrganModel
 from hndf_med.model.warp import Warp
 from hndf_med.registration.checks import examine
 from hndf_med.registration.completion import completed
 from hndf_med.registration.fit import fit_surface, fit_vertices
+from hndf_med.registration.holes import hole_findings
 from hndf_med.registration.hybrid import fit_hybrid
 from hndf_med.registration.matching import Cloud, seen
 from hndf_med.registration.pose import Pose, settled
@@ -55,6 +56,11 @@ class Fit:
     dice: float
     assd_mm: float
     warnings: tuple[str, ...]
+
+    @property
+    def side(self) -> CaseSide:
+        """Which of a pair this is. Empty unless the model is paired."""
+        return self.warp.model.side_of(self.surface.is_inside_out)
 
 
 def register_shape(
@@ -97,6 +103,7 @@ def register_shape(
     missed = np.mean(to_mesh_mm > _MISSED_EDGES * edge_mm)
 
     warnings = [*shape.warnings, *(finding.message for finding in verdict.findings)]
+    warnings += [finding.message for finding in hole_findings(model, shape)]
     if overlap < _POOR_DICE or missed > _MISSED_SHARE:
         warnings.append(f"fits poorly (Dice {overlap:.2f}, {missed:.0%} of its surface missed): look at the mesh")
 

@@ -57,13 +57,18 @@ def other_hand(densities: Mapping[str, Array]) -> dict[str, str]:
             raise InputError(
                 f"The cohort mixes two hands, as left and right organs would: {split.minority.sum()} of {len(names)} "
                 f"cases are mirrored ({direction}) against the others, namely {_listed(names[split.minority])}. "
-                "A model has one hand. Train on each group by itself."
+                "Pool them with `paired=True`, or train on each group by itself."
             )
 
     split = splits["left-right"]
     opposed = names[split.minority & (split.agreement > _PLAINLY_OPPOSED)]
     reason = "is mirrored (left-right) or turned against the other cases: check its side of the body and its header"
     return dict.fromkeys(opposed.tolist(), reason)
+
+
+def mirrored_minority(densities: Array) -> Array:
+    """Which of the cases' `surface_density` are of the rarer hand, in a cohort that is known to be of pairs."""
+    return _split(densities, axis=0).minority
 
 
 def _split(densities: Array, axis: int) -> _Split:

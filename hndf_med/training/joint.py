@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from hndf_med.flow.planes import along_axes, spline_matrix
-from hndf_med.model.organ import OrganModel
+from hndf_med.model.organ import OrganModel, template_mesh
 from hndf_med.registration import losses
 from hndf_med.registration.hybrid import posed_samples
 from hndf_med.settings import TrainSettings
 from hndf_med.training.coarse_fit import CoarseFit
 from hndf_med.training.patients import Patient, observe
 from hndf_med.training.run import Run
-from hndf_med.training.untrained import model_from
+from hndf_med.training.untrained import faithful_level, model_from
 
 _BATCH = 4
 _CORRECTION_RESOLUTION = 32
@@ -63,4 +63,9 @@ def train_jointly(
     spline = spline_matrix(_CORRECTION_RESOLUTION, len(model.implicit.distances)).to(flow.device)
     learned = along_axes([spline] * 3, correction.distances.detach())
     implicit = replace(model.implicit, distances=model.implicit.distances + learned)
-    return model_from(model.organ, flow.requires_grad_(False), implicit, model.to_mm, len(model.template.vertices))
+    flow.requires_grad_(False)
+
+    level = None if model.even else faithful_level(implicit, model.template)
+    if level is None:  # the mesh is the template, and the implicit one only follows it
+        return replace(model, flow=flow)
+    return model_from(model.organ, flow, implicit, model.to_mm, template_mesh(level, len(model.template.vertices)))

@@ -7,25 +7,43 @@ from functools import partial
 import numpy as np
 
 from hndf_med.geometry.distance import closest_points
-from hndf_med.model.organ import OrganModel
-from hndf_med.settings import Architecture, TrainSettings
-from hndf_med.training.averaging import averaged_model, blended_model
+from hndf_med.model.organ import OrganModel, TemplateSide
+from hndf_med.settings import Architecture, Side, TrainSettings
+from hndf_med.shapes.shape import Shape
+from hndf_med.training.averaging import averaged_model
 from hndf_med.training.case_list import left_out
 from hndf_med.training.coarse_fit import coarse_fits
 from hndf_med.training.cohort import Cohort, same_shapes
+from hndf_med.training.from_shape import model_from_shape
 from hndf_med.training.guide import train_guide
 from hndf_med.training.hands import other_hand, surface_density
 from hndf_med.training.joint import train_jointly
 from hndf_med.training.norms import cohort_norms, unusual_cases
+from hndf_med.training.pairs import in_one_hand, other_hand_cases, rechecked_hands, template_side
 from hndf_med.training.patients import Patient, observe
 from hndf_med.training.private_prior import private_prior
 from hndf_med.training.run import Run, shared_map
+from hndf_med.training.start import starting_model
 
 
 def train_representation(
-    organ: str, cohort: Cohort, architecture: Architecture, settings: TrainSettings, run: Run
+    organ: str,
+    cohort: Cohort,
+    architecture: Architecture,
+    settings: TrainSettings,
+    run: Run,
+    *,
+    paired: bool = False,
+    side: Side | None = None,
+    template: Shape | None = None,
 ) -> tuple[OrganModel, Cohort]:
-    """The model, and the cohort without the cases that proved unfit for it."""
+    """The model, and the cohort without the cases that proved unfit for it.
+
+    Args:
+        paired: Pool both hands. In the cohort that is returned, those of the template's other hand are mirrored.
+        side: The side that all cases were read from, if one was chosen.
+        template: The shape to start from. The model keeps a mesh's triangles.
+    """
 
     def step(name: str, work: Callable[[], OrganModel]) -> OrganModel:
         return OrganModel.from_state(run.once(name, lambda: work().state())).on(run.device)
@@ -34,17 +52,33 @@ def train_representation(
         order = np.random.default_rng(run.seed).permutation(len(patients))
         return [patients[case] for case in sorted(order[: settings.most_cases])]
 
-    def blend(patients: Sequence[Patient]) -> OrganModel:
-        return _average(blended_model(organ, patients, architecture), patients, architecture)
+    def start(patients: Sequence[Patient]) -> OrganModel:
+        if template:
+            first = model_from_shape(template, organ=organ, architecture=architecture)
+        else:
+            first = starting_model(organ, patients, architecture)
+        return _average(first, patients, architecture)
 
-    cohort = cohort.without(left_out(run.once("hands", partial(_other_hand, cohort))))
-    model = step("blend", partial(blend, sample(cohort.patients)))
+    scanned = cohort
+    if paired:
+        mirrored = run.once("hands", lambda: {"cases": other_hand_cases(scanned, template)})["cases"]
+        cohort = in_one_hand(scanned, mirrored)
+    else:
+        cohort = cohort.without(left_out(run.once("hands", partial(_other_hand, cohort))))
+
+    model = step("blend", partial(start, sample(cohort.patients)))
+    named_side: TemplateSide = ""
+    if paired:
+        mirrored = run.once("sides", lambda: {"cases": rechecked_hands(model, scanned)})["cases"]
+        cohort = in_one_hand(scanned, mirrored)
+        named_side = template_side(organ, scanned, mirrored, side)
     cohort = cohort.without(left_out(run.once("check", partial(_unfit_cases, model, cohort))))
 
     for number in range(settings.averaging_rounds):
         model = step(f"average-{number}", partial(_average, model, cohort.patients, architecture))
     model = step("joint", partial(_joint, model, sample(cohort.patients), settings, run))
-    return step("finish", partial(_finish, model, cohort.patients, settings, run)), cohort
+    model = step("finish", partial(_finish, model, cohort.patients, settings, run))
+    return replace(model, side=named_side), cohort
 
 
 def _other_hand(cohort: Cohort) -> dict[str, str]:
