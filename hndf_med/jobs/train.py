@@ -1,5 +1,6 @@
 """The `train` command."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,8 @@ def train(
     organ: str | None = None,
     landmarks: str | Path | None = None,
     parts: bool = False,
+    paired: bool = False,
+    template: str | Path | None = None,
     generator: bool = True,
     split: Split = "training",
     side: Side | None = None,
@@ -43,6 +46,8 @@ def train(
         organ: The organ's name, by which the model will pick it from files that name their segments.
         landmarks: A folder of CASE.mrk.json or CASE.csv. The model learns to find those places in a bare mask.
         parts: The labels are parts of the organ, such as liver segments. The model learns where they meet.
+        paired: Pool left and right in one model. Each case's hand is found from its shape.
+        template: A mask or closed mesh to start from, read with the same labels. The model keeps a mesh's triangles.
         generator: Train a generator too.
         split: Which of a manifest's lists to take.
         side: Which of a pair of organs that share a label.
@@ -60,6 +65,7 @@ def train(
             from_ and (landmarks or parts or organ or not generator),
             "--from trains only a generator. Leave out --landmarks, --parts, --organ and --no-generator.",
         ),
+        (from_ and (paired or template), "--from keeps its model's template. Leave out --paired and --template."),
         (flip and landmarks, "--flip would leave the landmarks mirrored. Mend the headers, or leave out --landmarks."),
         (seed < 0, "--seed cannot be negative."),
     )
@@ -67,6 +73,7 @@ def train(
     from hndf_med.jobs.train_cases import organ_name, train_cases
     from hndf_med.model.weights import load_anatomy
     from hndf_med.shapes.cache import prepare
+    from hndf_med.shapes.load import load_shape
     from hndf_med.shapes.organ_labels import label_names, label_words, named_labels, organ_readings
     from hndf_med.shapes.reading import Reading
 
@@ -81,15 +88,19 @@ def train(
         raise UsageError(f"a generator is of all the model's organs. Give --label {'=N '.join(lacking)}=N too.")
 
     given = [inputs] if isinstance(inputs, str | Path) else inputs
+    start = load_shape(template, replace(readings[organs[0]], flip=None)) if template else None
     return train_cases(
         find_cases(inputs, labels=label_names(readings), split=split),
         {name: partial(prepare, cache_dir=None, reading=own) for name, own in readings.items()},
         loading=readings,
         out=out,
-        inputs=[path for path in given if Path(path).is_file()],
+        inputs=[path for path in (*given, template) if path and Path(path).is_file()],
         base=base,
         landmarks=landmarks,
         parts=parts,
+        paired=paired,
+        side=side,
+        template=start,
         generator=generator,
         seed=seed,
         device=device,

@@ -26,7 +26,7 @@ from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.devices import find_device
 from hndf_med.model.organ import OrganModel
 from hndf_med.ranks import on_first_rank
-from hndf_med.settings import Architecture, DiffusionSettings, TrainSettings
+from hndf_med.settings import Architecture, DiffusionSettings, Side, TrainSettings
 from hndf_med.shapes.prepared import read_prepared, write_prepared
 from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
@@ -62,6 +62,9 @@ def train_cases(
     base: Anatomy | OrganModel | None = None,
     landmarks: str | Path | None = None,
     parts: bool = False,
+    paired: bool = False,
+    side: Side | None = None,
+    template: Shape | None = None,
     generator: bool = True,
     seed: int = 0,
     device: str = "cpu",
@@ -81,6 +84,7 @@ def train_cases(
         inputs: Files that were read besides the cases, such as a manifest. No input is ever replaced.
         organ: The name of the one organ that `load` gives.
         base: Keep this model, and train only a generator.
+        side: The side that `load` chooses, which tells a paired model its template's.
         make_generator: Gives an untrained generator for a model and a number of modes. By default, from `diffusion`.
     """
     base = Anatomy([base]) if isinstance(base, OrganModel) else base
@@ -88,13 +92,16 @@ def train_cases(
         organ = base.only.organ if base else organ
         load, loading = {organ: load}, {organ: loading}
     loaders = load
-    plan = Plan(base, architecture, representation, diffusion if generator else None, make_generator)
+    plan = Plan(
+        base, architecture, representation, diffusion if generator else None, make_generator, paired, side, template
+    )
 
     stages = [decoder.stage for part in base.parts for decoder in part.flow.decoders] if base else architecture.stages
     gridded = any(stage.decoder in ("voxel", "vector") for stage in stages)
     refuse(
         (generator and gridded, "a generator needs triplanes in every stage. Change them, or use --no-generator."),
         (landmarks and len(loaders) > 1, "--landmarks teach one organ. Leave them out, or train that organ alone."),
+        ((paired or template) and len(loaders) > 1, "--paired and --template are for one organ. Train it alone."),
     )
 
     landmark_paths = landmark_files(landmarks, cases)
@@ -111,6 +118,8 @@ def train_cases(
         "architecture": architecture,
         "representation": representation,
         "diffusion": generator and diffusion,
+        **({"paired": True} if paired else {}),
+        **({"template": template.fingerprint} if template else {}),
     }
     folder = TrainedFolder(Path(out), settings, [*cases, *landmark_paths.values(), *inputs], overwrite)
 

@@ -16,10 +16,12 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.warp import Warp
-from hndf_med.settings import Architecture, DiffusionSettings, TrainSettings
+from hndf_med.settings import Architecture, DiffusionSettings, Side, TrainSettings
+from hndf_med.shapes.shape import Shape
 from hndf_med.training.anatomy import assembled, require_seen_together
 from hndf_med.training.case_list import Outcome
 from hndf_med.training.cohort import Cohort, register_cohort
+from hndf_med.training.pairs import in_model_hand
 from hndf_med.training.representation import train_representation
 from hndf_med.training.run import Run, State
 
@@ -41,6 +43,9 @@ class Plan:
         representation: How it is learned.
         diffusion: How the generator is made and trained. None for no generator.
         make_generator: Gives an untrained generator, in place of the one that `diffusion` describes.
+        paired: Pool left and right.
+        side: The side that the cases were read from, if one was chosen.
+        template: The shape that a new model starts from.
     """
 
     base: Anatomy | None
@@ -48,6 +53,9 @@ class Plan:
     representation: TrainSettings
     diffusion: DiffusionSettings | None
     make_generator: GeneratorFactory | None
+    paired: bool = False
+    side: Side | None = None
+    template: Shape | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +72,18 @@ class TrainedOrgan:
 def train_organ(organ: str, cohort: Cohort, plan: Plan, run: Run) -> TrainedOrgan:
     if plan.base:
         model = plan.base.organs[organ].on(run.device)
+        cohort = in_model_hand(model, cohort)
     else:
-        model, cohort = train_representation(organ, cohort, plan.architecture, plan.representation, run)
+        model, cohort = train_representation(
+            organ,
+            cohort,
+            plan.architecture,
+            plan.representation,
+            run,
+            paired=plan.paired,
+            side=plan.side,
+            template=plan.template,
+        )
 
     def keep(warp: Warp, surface: Surface) -> State:
         latent = {"latent": Latent.of(warp, surface).state()} if plan.diffusion else {}
