@@ -1,0 +1,139 @@
+"""Pack organs that were drawn apart, as a body packs them: none in another, and each against its neighbours.
+
+The organs change by steps, from an arrangement that is sound into the drawn shapes at the drawn places, so that none
+passes through another. In each round, neighbours push and pull each other toward the contact that was drawn for them.
+An organ answers with a smooth displacement, first nearly rigid and then more local, and keeps its volume.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from hndf_med.generation.contacts import Gaps, organ_pairs, touch_mm
+from hndf_med.geometry.spaces import Array, Points
+from hndf_med.geometry.surface import Surface
+from hndf_med.model.anatomy import Anatomy
+from hndf_med.model.layout import centre_of
+from hndf_med.model.organ import OrganModel
+
+_GROWING_ROUNDS = 8
+_SCHEDULE = ((0.8, 14), (0.35, 8), (0.2, 8))  # a kernel's width in root-mean-square radii, and its rounds
+_CONTROL_POINTS = 160
+_PROBES = 500  # about so many of an organ's vertices feel for its neighbours, and others in each round
+_INERTIA = 0.1  # how firmly free surface stays in its place, beside surface that is pushed
+_LEAST_SOFTNESS = 0.02  # in model space
+
+# In units of the distance at which surfaces touch.
+_CLEARANCE = 0.15
+_REACH = 8.0  # no neighbour pulls from further
+_MOST_PULL = 1.5  # in one round
+
+
+@dataclass(frozen=True, eq=False)
+class _Push:
+    """Some of an organ's vertices, each with the area that it stands for and the displacement asked of it."""
+
+    vertices: Array
+    areas_mm2: Array
+    displacements_mm: Points
+
+
+def settled(
+    anatomy: Anatomy, start: Mapping[str, Surface], drawn: Mapping[str, Surface], contacts: Array
+) -> dict[str, Surface]:
+    """The `drawn` organs, with these contacts of the `organ_pairs`. Slight overlaps may be left.
+
+    Args:
+        anatomy: The model, on whose meshes all the surfaces are.
+        start: The same organs with no overlap, such as the templates.
+        drawn: Their shapes and places.
+        contacts: For each pair, the share of the smaller organ's surface that is to touch the other.
+    """
+    organs = {name: _Organ(anatomy.organs[name], start[name], drawn[name]) for name in drawn}
+    pairs = [(organs[one], organs[other]) for one, other in organ_pairs(anatomy)]
+    touching_mm = touch_mm(anatomy)
+
+    widths = [width for width, rounds in _SCHEDULE for _ in range(rounds)]
+    for number, width in enumerate(widths):
+        for organ in organs.values():
+            organ.grow(min((number + 1) / _GROWING_ROUNDS, 1))
+        for (one, other), contact in zip(pairs, contacts, strict=True):
+            _press(one, other, contact, touching_mm, number)
+        for organ in organs.values():
+            organ.give_way(width)
+
+    for organ in organs.values():
+        organ.grow(1)
+    return {name: organ.surface for name, organ in organs.items()}
+
+
+class _Organ:
+    """One organ while it settles. Of two that meet, the one whose shape varies more in the cohort yields more."""
+
+    def __init__(self, model: OrganModel, start: Surface, drawn: Surface) -> None:
+        self.surface = start
+        self.pushes: list[_Push] = []
+
+        spread = np.sqrt(np.square(model.prior.modes).sum() / len(model.prior.mean))
+        self.softness_mm = (spread + _LEAST_SOFTNESS) * float(np.linalg.norm(model.to_mm[0, :3]))
+
+        self._start = start
+        self._drawn = drawn
+        self._displacements_mm = np.zeros_like(drawn.vertices)
+        self._bases: dict[float, Array] = {}
+
+    def grow(self, share: float) -> None:
+        """Take the shape and the volume that lie this share of the way to the drawn ones."""
+        blend = self._start.vertices + share * (self._drawn.vertices - self._start.vertices)
+        displaced = self._drawn.with_vertices(blend + self._displacements_mm)
+
+        volume = self._start.volume + share * (self._drawn.volume - self._start.volume)
+        centre = displaced.vertices.mean(0)
+        scale = np.cbrt(volume / displaced.volume)
+        self.surface = displaced.with_vertices(centre + scale * (displaced.vertices - centre))
+
+    def give_way(self, width: float) -> None:
+        """u = B (B^T a d) / (B^T (a + inertia A)), for pushes d on areas a, all vertices' areas A, and a basis B."""
+        if width not in self._bases:
+            self._bases[width] = _gaussian_basis(self._drawn, width)
+        basis = self._bases[width]
+
+        sums = np.zeros((len(basis), 4), np.float32)
+        sums[:, 3] = _INERTIA * self._drawn.vertex_areas
+        for push in self.pushes:
+            np.add.at(sums[:, :3], push.vertices, push.areas_mm2[:, None] * push.displacements_mm)
+            np.add.at(sums[:, 3], push.vertices, push.areas_mm2)
+
+        controls = basis.T @ sums
+        self._displacements_mm += basis @ (controls[:, :3] / controls[:, 3:])
+        self.pushes = []
+
+
+def _press(one: _Organ, other: _Organ, contact: float, touching_mm: float, number: int) -> None:
+    """Ask two organs to close or open their gap, so that the share `contact` of the first one's surface touches."""
+    stride = max(len(one.surface.vertices) // _PROBES, 1)
+    reach_mm = touching_mm * (_REACH if contact > 0 else 1)
+    gaps = Gaps.between(one.surface, other.surface, reach_mm, slice(number % stride, None, stride))
+
+    rim_mm = min(gaps.quantile_mm(contact), reach_mm)  # the gap at the rim of the patch that is to touch
+    opening_mm = max(touching_mm - rim_mm, -_MOST_PULL * touching_mm)
+    lacking_mm = np.maximum(opening_mm, _CLEARANCE * touching_mm - gaps.lengths_mm)
+    is_felt = gaps.lengths_mm < max(rim_mm, touching_mm)
+
+    areas_mm2 = one.surface.area * gaps.shares[is_felt]
+    partings_mm = (lacking_mm[:, None] * gaps.directions)[is_felt]
+    share = one.softness_mm / (one.softness_mm + other.softness_mm)
+    one.pushes.append(_Push(gaps.vertices[is_felt], areas_mm2, share * partings_mm))
+    other.pushes.append(_Push(gaps.opposite[is_felt], areas_mm2, (share - 1) * partings_mm))
+
+
+def _gaussian_basis(surface: Surface, width: float) -> Array:
+    """(vertices, controls) weights that sum to one. They go by distance in space, so a thin part bends as a whole."""
+    points = surface.vertices - centre_of(surface)
+    points /= width * np.sqrt(np.square(points).sum(1).mean())
+
+    squares = cdist(points, points[:: max(len(points) // _CONTROL_POINTS, 1)], "sqeuclidean").astype(np.float32)
+    weights = np.exp(-(squares - squares.min(1, keepdims=True)).clip(max=60) / 2)
+    return np.asarray(weights / weights.sum(1, keepdims=True))
