@@ -15,6 +15,7 @@ from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Volume
 from hndf_med.geometry.voxelise import mask_of, voxelise
+from hndf_med.model.organ import CaseSide
 from hndf_med.model.warp import Warp
 from hndf_med.registration.register import Fit
 from hndf_med.settings import Space
@@ -95,8 +96,13 @@ class Registration(_Warped):
 
     @property
     def surface(self) -> Surface:
-        """The template's triangles on the patient. No two cross."""
-        return self.fit.surface
+        """The template's triangles on the patient. No two cross. Of a pair's other hand, each is reversed."""
+        return self.fit.outward_surface
+
+    @property
+    def side(self) -> CaseSide:
+        """Which of a pair this is. Empty unless the model is paired."""
+        return self.fit.side
 
     @property
     def warp(self) -> Warp:

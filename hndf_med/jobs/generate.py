@@ -49,7 +49,7 @@ def generate(
     second run makes only the shapes that are missing.
 
     Args:
-        model: pancreas, liver, or a trained model's folder.
+        model: pancreas, liver, abdomen or one of its organs, or a trained model's folder.
         out: The output folder.
         count: How many organs.
         seed: Another seed gives other organs.

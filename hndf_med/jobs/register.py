@@ -46,7 +46,7 @@ def register(
 
     Args:
         inputs: Masks, closed meshes, folders of either, preprocessed folders, or Decathlon manifests.
-        model: pancreas, liver, or a trained model's folder.
+        model: pancreas, liver, abdomen or one of its organs, a trained model's folder, or any mask or closed mesh.
         out: The output folder.
         label: The organ's label numbers or segment names, which are joined; or all. For several organs, as in spleen=1
             pancreas=4+5.
@@ -84,7 +84,7 @@ def register(
     from hndf_med.shapes.organ_labels import label_names, label_words, organ_readings
     from hndf_med.shapes.reading import Reading
 
-    loaded = open_model(model, device).with_vertices(vertices)
+    loaded = open_model(model, device, vertices=vertices, label=label, side=side, input_space=input_space)
     reading = Reading(labels=label_words(label), side=side, flip=flip, input_space=input_space)
     names = label_names(organ_readings(loaded.organ_names, reading))
     cases = find_cases(inputs, labels=names, split=split, out=out)

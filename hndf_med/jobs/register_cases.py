@@ -151,7 +151,7 @@ def register_cases(
         out,
         work,
         settings,
-        columns=_COLUMNS,
+        columns=("side", *_COLUMNS) if any(part.side for part in model.anatomy.parts) else _COLUMNS,
         case_settings=case_settings,
         shared=("vertices", "model"),
         extras=outputs.extras,
@@ -203,6 +203,8 @@ def _summary_line(case: Case, result: Registration, notes: Sequence[str]) -> Cas
         "area_cm2": round(scores.area_cm2, 3),
         "notes": "; ".join((*result.notes, *notes)),
     }
+    if result.side:
+        values["side"] = result.side
     return CaseResult(case.name, result.status, "; ".join(result.warnings), values, result.shape.fingerprint)
 
 

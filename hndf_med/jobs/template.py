@@ -51,7 +51,7 @@ def template(
     from hndf_med.io.files import atomic
     from hndf_med.jobs.runs import check_file
 
-    loaded = open_model(model).with_vertices(vertices)
+    loaded = open_model(model, vertices=vertices)
     painted = [regions] if isinstance(regions, str | Path) else list(regions)
     check_file(out, inputs=[*loaded.files, *painted])
 

@@ -36,7 +36,7 @@ def write_case(
     """Write the mesh, the fit and the `extras`: fields, particles, implicit."""
     name = shape.name
     values = {"distance_mm": fit.distance_mm.astype(np.float32), "seen": fit.seen}
-    write_mesh(mesh_path(folder, name, mesh_format), fit.surface, point_data=values, space=space)
+    write_mesh(mesh_path(folder, name, mesh_format), fit.outward_surface, point_data=values, space=space)
     write_fit(folder, shape, fit)
 
     if "fields" in extras:

@@ -142,6 +142,11 @@ class RegisteredFolder:
         return {row["case"]: row.get("message") or "no cause was given" for row in rows}
 
     @cached_property
+    def sides(self) -> dict[str, str]:
+        """Which of a pair each case is. Empty unless the model is paired."""
+        return {row["case"]: row["side"] for row in self.summary if row.get("side")}
+
+    @cached_property
     def without_mesh(self) -> tuple[LeftOut, ...]:
         """The cases that failed, or whose mesh was deleted."""
 
@@ -196,10 +201,15 @@ class RegisteredFolder:
         return fit_path(self.path, result_name(self._known(case), self.organ, self.organs))
 
     def surface(self, case: str) -> Surface:
+        """With the template's triangles, so that a mirrored case is inside out, whichever way its file winds."""
         path = self.mesh_file(case)
         if path.suffix == ".stl":  # which does not number its vertices
             return self.template.with_vertices(self._fit(case)["vertices"].astype(float))
-        return read_mesh(path)
+
+        surface = read_mesh(path)
+        if case in self.sides and np.linalg.det(self._fit(case)[f"{_WARP}pose"]) < 0:
+            return Surface(surface.vertices, np.ascontiguousarray(surface.faces[:, ::-1]))
+        return surface
 
     def distance_mm(self, case: str) -> Array:
         """From each vertex to the input's surface."""

@@ -62,6 +62,11 @@ class Fit:
         """Which of a pair this is. Empty unless the model is paired."""
         return self.warp.model.side_of(self.surface.is_inside_out)
 
+    @property
+    def outward_surface(self) -> Surface:
+        """The mesh for users, in which both hands of a pair wind outwards. `surface` has the template's triangles."""
+        return self.surface.wound_outwards() if self.side else self.surface
+
 
 def register_shape(
     shape: Shape,
