@@ -14,7 +14,7 @@ from hndf_med.volumetric.stars import editable
 from hndf_med.volumetric.tetrahedra import Tetrahedra
 from hndf_med.volumetric.untangling import untangle
 
-_STIFFNESS = 2.0  # the price, in squared distortion, of moving a node by one edge of the surface
+_STIFFNESS = 6.0  # per squared edge of the surface; ten times less would add 0.007 to the median scaled Jacobian
 _SOFTNESS = 0.15  # of the first sweeps, which mend nearly all inverted elements
 _SOFT_SWEEPS = 3
 _HARD_SWEEPS = 3

@@ -30,7 +30,7 @@ from hndf_med.volumetric.stars import (
     with_room,
 )
 
-_ROUNDS = 6  # of smoothing and then editing
+_ROUNDS = 4  # of smoothing and then editing
 _SWEEPS = 3  # of smoothing in each round
 _STEPS_OF_NEW_NODE = 4
 _ANY_PATCH = 4  # triangles

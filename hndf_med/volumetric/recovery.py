@@ -36,8 +36,8 @@ from hndf_med.volumetric.stars import (
 
 UNEVEN = "the template's triangles are too uneven to be filled with tetrahedra. Remesh it with `vertices=`."
 
-_MOST_ROUNDS = 40
-_MOST_GROWTH = 10  # times the triangles that the surface began with
+_MOST_ROUNDS = 60
+_MOST_CUTS = 200_000
 _MOST_HALVINGS = 50
 _BOX = 4.0 * (2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1)  # keeps the surface off the convex hull
 _GOLDEN = 0.6180339887498949  # its multiples, modulo one, never repeat
@@ -63,7 +63,7 @@ def filled(surface: Surface, seeds: Points) -> EditableMesh:
         if not len(missing):
             mesh = editable(nodes, _enclosed(elements, faces, len(nodes)), len(surface.vertices))
             return _with_cuts_undone(with_room(mesh), pieces.cuts)
-        if len(faces) > _MOST_GROWTH * len(surface.faces):
+        if len(pieces.cuts) > _MOST_CUTS:
             break
         for a, b in _edges_to_split(nodes, elements, missing).tolist():
             pieces.split(a, b)

@@ -7,7 +7,7 @@ Let J be six times an element's signed volume, and P the product of the three ed
 is its distortion: a smooth stand-in for one over the scaled Jacobian, which takes the largest P. It is 1 for a
 regular element, and grows without bound as that flattens. A node at x takes Newton steps on
 
-    sum over its elements of (D - 1)^2  +  stiffness |x - anchor|^2.
+    sum over its elements of D  +  stiffness |x - anchor|^2 / 2.
 
 To mend inverted elements, J is replaced by (J + sqrt(J^2 + (softness R)^2)) / 2, which is always positive.
 Only arithmetic and square roots are used, which every processor rounds alike.
@@ -154,7 +154,7 @@ def _softened(jacobian: float, regular: float, softness: float) -> tuple[float, 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _energy(table: Array, step: Vector, offset: Vector, objective: Objective) -> float:
     stretch = combined(1.0, offset, 1.0, step)
-    energy = objective.stiffness * dot(stretch, stretch)
+    energy = objective.stiffness / 2 * dot(stretch, stretch)
     for row in range(len(table)):
         to_p = combined(1.0, _vector(table, row, _TO_P), -1.0, step)
         to_q = combined(1.0, _vector(table, row, _TO_Q), -1.0, step)
@@ -162,8 +162,7 @@ def _energy(table: Array, step: Vector, offset: Vector, objective: Objective) ->
         powers = _fourth_powers((dot(to_p, to_p), dot(to_q, to_q), dot(to_r, to_r)), _vector(table, row, _FIXED))
 
         jacobian = table[row, _J] + dot(_vector(table, row, _GRADIENT), step)
-        excess = _softened(jacobian, _regular(powers), objective.softness)[0] - 1
-        energy += excess * excess
+        energy += _softened(jacobian, _regular(powers), objective.softness)[0]
     return energy
 
 
@@ -176,7 +175,7 @@ def _newton_step(table: Array, offset: Vector, objective: Objective) -> tuple[fl
     positive part D (2 u u^T + (sum of w) I) is kept.
     """
     spring = objective.stiffness
-    energy = spring * dot(offset, offset)
+    energy = spring / 2 * dot(offset, offset)
     gradient = combined(spring, offset, 0.0, offset)
     x, y, z = (spring, 0.0, 0.0), (0.0, spring, 0.0), (0.0, 0.0, spring)  # the Hessian's rows
 
@@ -185,8 +184,7 @@ def _newton_step(table: Array, offset: Vector, objective: Objective) -> tuple[fl
         arms = dot(to_p, to_p), dot(to_q, to_q), dot(to_r, to_r)
         powers = _fourth_powers(arms, _vector(table, row, _FIXED))
         value, root = _softened(table[row, _J], _regular(powers), objective.softness)
-        excess = value - 1
-        energy += excess * excess
+        energy += value
 
         total = powers[0] + powers[1] + powers[2] + powers[3]
         w_p = (powers[0] + powers[1]) / (total * arms[0])
@@ -194,10 +192,10 @@ def _newton_step(table: Array, offset: Vector, objective: Objective) -> tuple[fl
         w_r = (powers[0] + powers[3]) / (total * arms[2])
         shrinking = combined(1.0, combined(w_p, to_p, w_q, to_q), w_r, to_r)
         u = combined(-table[row, _J] / root, shrinking, -1 / root, _vector(table, row, _GRADIENT))
-        gradient = combined(1.0, gradient, excess * value, u)
+        gradient = combined(1.0, gradient, value, u)
 
-        along = value * (value + 2 * abs(excess))
-        around = abs(excess) * value * (w_p + w_q + w_r)
+        along = 2 * value
+        around = value * (w_p + w_q + w_r)
         x = combined(1.0, (x[0] + around, x[1], x[2]), along * u[0], u)
         y = combined(1.0, (y[0], y[1] + around, y[2]), along * u[1], u)
         z = combined(1.0, (z[0], z[1], z[2] + around), along * u[2], u)

@@ -1,15 +1,12 @@
-"""A model's template as tetrahedra, and as a volume to paint on."""
+"""A model's template as tetrahedra."""
 
 import threading
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.surface import Surface
-from hndf_med.geometry.volume import Volume
-from hndf_med.geometry.voxelise import mask_of
 from hndf_med.model.organ import OrganModel
 from hndf_med.volumetric.elements import mirrored, quadratic, with_middles
 from hndf_med.volumetric.meshing import check_size, tetrahedralise
@@ -44,12 +41,6 @@ def volume_template(model: OrganModel, options: TetrahedraOptions = TetrahedraOp
     for path in options.regions:
         mesh = with_painted_regions(mesh, surface, path)
     return mesh
-
-
-def paintable_volume(model: OrganModel) -> Volume:
-    """The template as 0 and 1 on a fine upright grid."""
-    mask = mask_of(model.template_mm)
-    return replace(mask, voxels=mask.voxels.view(np.uint8))
 
 
 @lru_cache(maxsize=32)
