@@ -24,10 +24,11 @@ from tempfile import TemporaryDirectory
 import igl
 import numpy as np
 
-from hndf_med.analysis.cohort import Cohort, load_cohort
+from hndf_med.analysis.cohort import Cohort
 from hndf_med.analysis.design import make_design
 from hndf_med.analysis.findings import SIGNIFICANCE
 from hndf_med.analysis.linear_model import LinearModel
+from hndf_med.analysis.loading import load_cohort
 from hndf_med.analysis.modes import fit_shape_model
 from hndf_med.analysis.patients import Patients
 from hndf_med.analysis.prediction import Fold, area_under_curve, cross_validate, mode_scores

@@ -23,7 +23,7 @@ from hndf_med.propagation.belonging import Owner
 from hndf_med.propagation.label_maps import read_label_map
 from hndf_med.propagation.mirrored import Mending
 from hndf_med.propagation.sites import Sites
-from hndf_med.propagation.voters import read_ballot
+from hndf_med.propagation.voters import read_ballots
 from hndf_med.registration.folder import RegisteredFolder
 
 THIRD = patient("third", 0, np.zeros(3))
@@ -46,7 +46,7 @@ def atlas_of(sites, folder, voters):
         )
         for file, voxels in files.items():
             write_volume(file, Volume(voxels, organ.grid.affine))
-        tally.add(read_ballot(Case("", path), Owner(Mending(organ)), sites)[0])
+        tally.add(read_ballots(Case("", path), Owner(Mending(organ)), {"": sites})[0][""])
     return tally.atlas()
 
 

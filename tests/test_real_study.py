@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cohorts import bumped, design_of, subjects_of, write_folder
 
-from hndf_med.analysis.cohort import load_cohort
+from hndf_med.analysis.loading import load_cohort
 from hndf_med.analysis.vertex_tests import vertex_test
 from hndf_med.geometry.procrustes import procrustes
 from hndf_med.geometry.surface import Surface

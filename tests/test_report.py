@@ -17,7 +17,7 @@ from report_shapes import (
 
 from hndf_med.errors import InputError
 from hndf_med.io.meshes import write_mesh
-from hndf_med.io.tables import write_table
+from hndf_med.io.tables import read_table, write_table
 from hndf_med.jobs.report import report
 from hndf_med.jobs.runs import one_run
 from hndf_med.report.numbers import format_figures, format_number, format_p, format_share
@@ -42,7 +42,7 @@ def cases_of(page):
 
 
 def test_only_the_worst_cases_keep_their_masks_once_the_budget_is_spent(registered, monkeypatch):
-    monkeypatch.setattr("hndf_med.report.registration.MASK_BUDGET_BYTES", 10)
+    monkeypatch.setattr("hndf_med.report.cases.DETAIL_BUDGET_BYTES", 10)
     cases = {case["name"]: case for case in cases_of(report(registered))}
     assert cases["poor"]["mask"]
     assert not cases["good"]["mask"]
@@ -85,6 +85,7 @@ def test_a_generated_set_lists_a_spiked_shape_first_even_without_correspondence(
     shapes[1].vertices[100:110] *= 1.5
     assert cases_of(report(write_generated(tmp_path, shapes)))[0]["name"] == "shape_001"
     write_mesh(tmp_path / "meshes" / "other.stl", ball(500))
+    write_table(tmp_path / "summary.csv", [*read_table(tmp_path / "summary.csv"), {"case": "other"}])
     listing = content_of(report(tmp_path))["sections"][0]
     assert (listing["kind"], len(listing["content"]["rows"])) == ("table", 4)
 
@@ -103,8 +104,8 @@ def test_no_option_lets_a_report_replace_an_input(registered, tmp_path):
 
 @pytest.mark.parametrize("case_list", ["model.cohort.csv", "model/cohort.csv"])
 def test_a_report_in_a_models_folder_names_no_patient(tmp_path, monkeypatch, case_list):
-    model = SimpleNamespace(organ="blob", template_mm=ellipsoid())
-    monkeypatch.setattr("hndf_med.model.weights.load_organ_model", lambda _: model)
+    model = SimpleNamespace(organs={"blob": SimpleNamespace(template_mm=ellipsoid())})
+    monkeypatch.setattr("hndf_med.model.weights.load_anatomy", lambda _: model)
     folder = tmp_path / "model"
     write_table(folder / "history.csv", [{"stage": "template", "step": 1, "loss": 1}])
     cohort = [

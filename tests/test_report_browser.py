@@ -28,7 +28,7 @@ from hndf_med.io.tables import write_table
 from hndf_med.jobs.analyze import analyze
 from hndf_med.jobs.report import report
 from hndf_med.report.document import write_document
-from hndf_med.report.sections import Column, Finding, Scale, conclusion_section, maps_section, table_section
+from hndf_med.report.sections import Column, Scale, Statement, conclusion_section, maps_section, table_section
 from hndf_med.report.training import write_training_report
 
 MINUS = "\N{MINUS SIGN}"
@@ -471,7 +471,7 @@ def test_a_conclusion_links_to_its_tables_which_show_no_false_zero(show, tmp_pat
     columns = [Column("effect", "Effect", 1, mark_above=4), Column("p", "p", 3, p_value=True)]
     rows = [{"effect": -0.04, "p": 0.0002}, {"effect": -1.26, "p": 0.033}, {"effect": 4.1}]
     sections = [
-        conclusion_section("Conclusion", "", [Finding("<b>Men are larger.", "p < 0.001", "ok", section="Table 5")]),
+        conclusion_section("Conclusion", "", [Statement("<b>Men are larger.", "p < 0.001", "ok", section="Table 5")]),
         *(table_section(f"Table {index}", "", columns, rows) for index in range(1, 6)),
     ]
     write_document(tmp_path / "report.html", "Study", "", [], sections)
@@ -489,7 +489,7 @@ def test_a_training_report_draws_each_stage_even_when_the_loss_diverged(show, tm
     history += [{"stage": "generator", "step": step, "loss": loss} for step, loss in enumerate(["1", "0.5", "nan"])]
     path = tmp_path / "report.html"
     write_training_report(
-        path, tmp_path / "sheet.png", name="m", organ="</title>", template=ellipsoid(), history=history, cohort=[]
+        path, tmp_path / "sheet.png", name="m", templates={"</title>": ellipsoid()}, history=history, cohort=[]
     )
 
     page = show(path)

@@ -1,7 +1,7 @@
 """What the tests of a study found. Every per-vertex map belongs on the study's mean shape."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
@@ -64,6 +64,8 @@ class SurfaceTest:
         significant_area: The share of the surface where `p_corrected` is at most SIGNIFICANCE.
         measures: The same test on each measure. The first is the volume.
         permutations: How many were drawn.
+        organ: Which of several organs it is for.
+        parts: In a study of several organs, each one's own test, of which the maps here are joined.
     """
 
     name: str
@@ -76,6 +78,12 @@ class SurfaceTest:
     significant_area: float
     measures: tuple[MeasureTest, ...]
     permutations: int
+    organ: str = ""
+    parts: tuple[Self, ...] = ()
+
+    @property
+    def by_organ(self) -> tuple[Self, ...]:
+        return self.parts or (self,)
 
     @property
     def significant(self) -> Array:

@@ -1,13 +1,16 @@
 """Align a cohort, find its modes, and score and measure its cases."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hndf_med.analysis.cohort import Cohort
+from hndf_med.analysis.contact import map_contact
+from hndf_med.analysis.gaps import presence
 from hndf_med.analysis.measures import Bands, measure
 from hndf_med.analysis.modes import fit_shape_model, leave_one_out, project
+from hndf_med.analysis.organs import organ_column
 from hndf_med.analysis.outliers import UsualSpread, cohort_unusual, new_unusual, outlier_score
 from hndf_med.analysis.quality import model_quality
 from hndf_med.analysis.regions import Regions
@@ -16,6 +19,7 @@ from hndf_med.errors import InputError
 from hndf_med.geometry.procrustes import align_to, procrustes
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
+from hndf_med.threads import parallel_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +42,7 @@ def model_cohort(
     """A study, as yet without tests, of the cases that are `used`. The cohort's other cases are scored as new ones."""
     in_model = np.array([name in used for name in cohort.names])
     own, reference = procrustes(cohort.vertices[in_model], remove_size=remove_size)
-    model = fit_shape_model(own, cohort.faces, size_removed=remove_size)
+    model = replace(fit_shape_model(own, cohort.faces, size_removed=remove_size), organs=cohort.organs)
     if not len(model.modes):
         raise InputError(f"all {len(own)} cases have the same shape, so there is nothing to model. Add other cases.")
 
@@ -46,13 +50,17 @@ def model_cohort(
     unseen = leave_one_out(scores)
     quality = model_quality(model, scores, unseen, rng)
 
-    own_unusual, spread = cohort_unusual(model, unseen)
+    own_unusual, spread = cohort_unusual(model, unseen, _presence(cohort)[in_model])
     aligned = align_to(cohort.vertices, reference, remove_size=remove_size)
     unusual = new_unusual(model, spread, aligned)
     unusual[in_model] = own_unusual
 
     cases = _scored(cohort, model, aligned, unusual, used, regions)
-    return Study(cohort.organ, model, quality, cases), Baseline(reference, spread, cohort.model_hash)
+    contact = None
+    if cohort.organs.are_several:
+        patients = [Surface(vertices, cohort.faces) for vertices in cohort.vertices[in_model]]
+        contact = map_contact(patients, [case.gaps for case in cases if case.in_model], cohort.organs)
+    return Study(cohort.organ, model, quality, cases, contact=contact), Baseline(reference, spread, cohort.model_hash)
 
 
 def score_cohort(cohort: Cohort, model: ShapeModel, baseline: Baseline) -> tuple[CaseScore, ...]:
@@ -61,23 +69,39 @@ def score_cohort(cohort: Cohort, model: ShapeModel, baseline: Baseline) -> tuple
     return _scored(cohort, model, aligned, new_unusual(model, baseline.spread, aligned), used=(), regions=None)
 
 
+def _presence(cohort: Cohort) -> Array:
+    return presence([cohort.gaps.get(name, ()) for name in cohort.names], cohort.organs, cohort.vertices.shape[1])
+
+
 def _scored(
     cohort: Cohort, model: ShapeModel, aligned: Points, unusual: Array, used: Collection[str], regions: Regions | None
 ) -> tuple[CaseScore, ...]:
-    bands = Bands.along(model.mean)
+    bands = {organ: Bands.along(mean) for organ, mean in model.organs.split(model.mean).items()}
+    present = _presence(cohort)
     scores_sd = project(model, aligned) / model.mode_sd
 
-    def case_score(index: int, name: str) -> CaseScore:
+    def case_score(index: int) -> CaseScore:
+        name = cohort.names[index]
+        gaps = tuple(cohort.gaps.get(name, ()))
         surface = Surface(cohort.vertices[index], cohort.faces)
+        measures = {
+            organ_column(organ, column): value
+            for organ, own in model.organs.split(surface).items()
+            if organ not in gaps
+            for column, value in measure(own, bands[organ]).items()
+        }
         return CaseScore(
             name=name,
             vertices=aligned[index],
-            measures=measure(surface, bands) | (regions.measure(name, surface) if regions else {}),
+            measures=measures | (regions.measure(name, surface) if regions else {}),
             scores_sd=scores_sd[index],
-            unusual_sd=unusual[index],
-            outlier_score=outlier_score(unusual[index]),
+            unusual_sd=unusual[index] * present[index],
+            outlier_score=outlier_score(unusual[index, present[index]]),
             in_model=name in used,
             warning=cohort.warnings.get(name, ""),
+            gaps=gaps,
+            side=cohort.origins[name].side if name in cohort.origins else "",
+            mirrored=name in cohort.mirrored,
         )
 
-    return tuple(case_score(index, name) for index, name in enumerate(cohort.names))
+    return tuple(parallel_map(case_score, range(len(cohort.names))))

@@ -28,16 +28,21 @@ class UsualSpread:
     leading: int
 
 
-def cohort_unusual(model: ShapeModel, unseen: LeaveOneOut) -> tuple[Array, UsualSpread]:
-    """(cases, vertices) maps of the model's own cases, each against the others only, and the spread for new cases."""
+def cohort_unusual(model: ShapeModel, unseen: LeaveOneOut, present: Array | None = None) -> tuple[Array, UsualSpread]:
+    """(cases, vertices) maps of the model's own cases, each against the others only, and the spread for new cases.
+
+    Only the (cases, vertices) that are `present` count.
+    """
     outward_modes = np.einsum("kvd,vd->kv", model.modes, model.mean.vertex_normals)
     unexplained = unseen.offsets - unseen.projections.sum(1)
     outward = np.stack([unseen.offsets, unexplained]) @ outward_modes
 
-    count = len(unseen.offsets)
+    present = np.ones(outward.shape[1:], bool) if present is None else present
+    outward *= present
+    counts = present.sum(axis=0)
     total = np.sum(outward**2, axis=1, keepdims=True)
-    others_sd = _steady_sd(total - outward**2, count - 1)
-    spread = UsualSpread(_steady_sd(total, count)[:, 0], unseen.leading)
+    others_sd = _steady_sd(total - outward**2, np.maximum(counts - present, 1))
+    spread = UsualSpread(_steady_sd(total, counts)[:, 0], unseen.leading)
     return _larger(outward / others_sd), spread
 
 
@@ -54,9 +59,9 @@ def outlier_score(unusual_sd: Array) -> float:
     return float(np.percentile(np.abs(unusual_sd), 99))
 
 
-def _steady_sd(sum_of_squares: Array, count: int) -> Array:
+def _steady_sd(sum_of_squares: Array, count: Array) -> Array:
     """sd^2 = (sum of squares + k * the surface's mean variance) / (count + k), with k = _POOLED_CASES."""
-    pooled = sum_of_squares.mean(-1, keepdims=True) / count
+    pooled = np.mean(sum_of_squares / count, axis=-1, keepdims=True)
     return np.sqrt(np.maximum((sum_of_squares + _POOLED_CASES * pooled) / (count + _POOLED_CASES), _SMALLEST_SD_MM**2))
 
 

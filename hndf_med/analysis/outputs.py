@@ -1,10 +1,14 @@
 """A study as tables and meshes for other tools."""
 
+from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from hndf_med.analysis.findings import Effect, Interval, MeasureTest, Omnibus, Performance, Prediction
+from hndf_med.analysis.measures import VOLUME
+from hndf_med.analysis.organs import organ_column
 from hndf_med.analysis.study import ShapeModel, Study
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
@@ -19,7 +23,7 @@ _MODE_MESH_SD = 2
 
 def write_model(folder: Path, study: Study) -> None:
     model = study.shape_model
-    write_mesh(folder / "mean.vtp", model.mean, point_data={"sd_mm": model.sd_mm})
+    _write_maps(folder / "mean.vtp", model.mean, model, {"sd_mm": model.sd_mm})
     for mode in range(min(_MODE_MESHES, len(model.modes))):
         for side, sign in (("minus", -1), ("plus", 1)):
             mesh = model.mesh(sign * _MODE_MESH_SD * np.eye(mode + 1)[mode])
@@ -42,35 +46,69 @@ def write_model(folder: Path, study: Study) -> None:
 def write_shape(path: Path, shape: Surface, model: ShapeModel) -> None:
     """A shape in the study's space, with how far it lies outside the mean."""
     outward = np.einsum("vd,vd->v", shape.vertices - model.mean.vertices, model.mean.vertex_normals)
-    write_mesh(path, shape, point_data={"outward_mm": outward})
+    _write_maps(path, shape, model, {"outward_mm": outward})
+
+
+def write_organs(folder: Path, study: Study) -> None:
+    """Of several organs: which is which in the meshes, and where they touch."""
+    model = study.shape_model
+    contact = study.contact
+    if contact is None:
+        return
+
+    rows: list[TableRow] = [
+        {
+            "number": number,
+            "organ": organ,
+            "first_vertex": model.organs.vertices[organ].start,
+            "vertices": len(mean.vertices),
+            "cases": len(study.volumes_ml(organ)),
+            "median_volume_ml": float(np.median(study.volumes_ml(organ))),
+        }
+        for number, (organ, mean) in enumerate(model.organs.split(model.mean).items(), start=1)
+    ]
+    _write_rows(folder / "organs.csv", rows)
+    _write_rows(folder / "contact.csv", list(map(asdict, contact.pairs)))
+
+    maps = {"contact_share": contact.share, "neighbour": contact.neighbour}
+    maps |= {f"contact_share {organ}": own for organ, own in zip(model.organs.names, contact.by_neighbour, strict=True)}
+    _write_maps(folder / "contact.vtp", model.mean, model, maps)
 
 
 def write_cases(folder: Path, study: Study) -> None:
     """Each case's scores, measures and outlier map, and the list of what was left out."""
     scores: list[TableRow] = []
     measures: list[TableRow] = []
+    columns = list(dict.fromkeys(key for case in study.cases for key in case.measures))
+    columns.sort(key=lambda column: study.organs.names.index(study.organs.owner(column)))
+    volumes = [organ_column(organ, VOLUME) for organ in study.organs.names]
+    has_sides = any(case.side for case in study.cases)
     for case in study.cases:
-        identity = {"case": case.name, "in_model": "yes" if case.in_model else "no", "warning": case.warning}
+        identity: TableRow = {"case": case.name, "in_model": "yes" if case.in_model else "no", "warning": case.warning}
+        identity |= {"side": case.side} if has_sides else {}
+        identity |= {"lacks": "; ".join(case.gaps)} if study.organs.are_several else {}
+
         modes = {f"mode_{mode}": score for mode, score in enumerate(case.scores_sd.round(4).tolist(), 1)}
-        scores.append({**identity, "volume_ml": case.volume_ml, "outlier_score": case.outlier_score, **modes})
-        measures.append({**identity, **case.measures})
+        sizes = {column: case.measures.get(column) for column in volumes}
+        scores.append({**identity, **sizes, "outlier_score": case.outlier_score, **modes})
+        measures.append({**identity, **{column: case.measures.get(column) for column in columns}})
     _write_rows(folder / "scores.csv", scores)
     _write_rows(folder / "measures.csv", measures)
     _write_rows(folder / "left_out.csv", [{"case": item.name, "reason": item.reason} for item in study.left_out])
 
     maps = {f"unusual_sd {case.name}": case.unusual_sd.astype(np.float32) for case in study.cases}
-    write_mesh(folder / "outliers.vtp", study.shape_model.mean, point_data=maps)
+    _write_maps(folder / "outliers.vtp", study.shape_model.mean, study.shape_model, maps)
 
 
 def write_tests(folder: Path, study: Study) -> None:
     for test in study.tests:
-        write_mesh(folder / f"{test.name}.vtp", study.shape_model.mean, point_data=_maps(test))
+        _write_maps(folder / f"{test.name}.vtp", study.shape_model.mean, study.shape_model, _maps(test))
     for effect in study.effects:
         names = ("reference", "other") if effect.groups else ("lowest", "highest")
         for name, shape in zip(names, effect.ends or (), strict=False):
             write_shape(folder / f"{effect.name}_{name}.vtp", shape, study.shape_model)
 
-    _write_rows(folder / "effects.csv", [_test_row(test) for test in study.tests])
+    _write_rows(folder / "effects.csv", [_test_row(part) for test in study.tests for part in test.by_organ])
     measures = [_measure_row(test.title, measure) for test in study.tests for measure in test.measures]
     _write_rows(folder / "measure_effects.csv", measures)
 
@@ -88,6 +126,11 @@ def write_predictions(folder: Path, study: Study) -> None:
     _write_rows(folder / "predicted_cases.csv", [row for p in study.predictions for row in _predicted_rows(p)])
 
 
+def _write_maps(path: Path, shape: Surface, model: ShapeModel, maps: Mapping[str, Array]) -> None:
+    numbers = {"organ": model.organs.numbers(shape)} if model.organs.are_several else {}
+    write_mesh(path, shape, point_data={**maps, **numbers})
+
+
 def _maps(test: Omnibus | Effect) -> dict[str, Array]:
     maps = {"p_corrected": test.p_corrected, "p_uncorrected": test.p_uncorrected}
     if isinstance(test, Omnibus):
@@ -103,6 +146,7 @@ def _maps(test: Omnibus | Effect) -> dict[str, Array]:
 def _test_row(test: Omnibus | Effect) -> TableRow:
     return {
         "effect": test.title,
+        **({"organ": test.organ} if test.organ else {}),
         "cases": len(test.values),
         "covariates": "; ".join(test.covariates),
         "smallest_p_corrected": test.p_corrected.min(),

@@ -11,7 +11,10 @@ import numpy as np
 from scipy.stats import rankdata
 
 from hndf_med.analysis.findings import SIGNIFICANCE, Interval, Performance, Prediction
+from hndf_med.analysis.gaps import filled, with_gaps
+from hndf_med.analysis.measures import VOLUME
 from hndf_med.analysis.modes import fit_shape_model, project
+from hndf_med.analysis.organs import organ_column
 from hndf_med.analysis.patients import Patients
 from hndf_med.analysis.study import CaseScore, ShapeModel
 from hndf_med.analysis.variables import Sample
@@ -53,11 +56,17 @@ def predict_column(
     variable = sample.asked[0]
     patients = sample.patients
     by_name = {case.name: case for case in cases}
-    shapes = np.stack([by_name[name].vertices for name in sample.cases])
-    volumes = np.array([[by_name[name].volume_ml] for name in sample.cases])
+    chosen = [by_name[name] for name in sample.cases]
+    shapes = with_gaps(np.stack([case.vertices for case in chosen]), [case.gaps for case in chosen], model.organs)
+    columns = [organ_column(organ, VOLUME) for organ in model.organs.names]
+    volumes = np.array([[case.measures.get(column, np.nan) for column in columns] for case in chosen])
 
     fold_of = (rng.permutation(patients.count) % _FOLDS)[patients.of_scan]
     held_out = [fold_of == fold for fold in range(_FOLDS)]
+    if any(np.isnan(volumes[~held]).all(axis=0).any() for held in held_out):
+        rarest = model.organs.names[np.isnan(volumes).sum(axis=0).argmax()]
+        raise InputError(f"too few cases have {rarest} to predict {variable.column}. Leave it out with `organs=`.")
+
     shuffle = patients.shuffles_within if sample.within else patients.shuffles_between
     orders = np.vstack([np.arange(len(shapes)), shuffle(permutations, rng)])
     targets = variable.coded[orders]
@@ -79,7 +88,7 @@ def predict_column(
         )
 
     shape = performance("shape", [Fold(held, mode_scores(shapes, held, model)) for held in held_out])
-    volume = performance("volume", [Fold(held, volumes) for held in held_out])
+    volume = performance("volume", [Fold(held, _standardised(volumes, held)) for held in held_out])
     return Prediction(
         variable.column, variable.groups, sample.values, fold_of, patients.count, shape, volume, permutations
     )
@@ -87,9 +96,16 @@ def predict_column(
 
 def mode_scores(shapes: Points, held_out: Array, like: ShapeModel) -> Array:
     """(cases, modes) positions of all shapes along modes that were found without those `held_out`."""
+    shapes = filled(shapes, shapes[~held_out], like.organs)
     training, reference = procrustes(shapes[~held_out], remove_size=like.size_removed)
     model = fit_shape_model(training, like.mean.faces, size_removed=like.size_removed)
     return project(model, align_to(shapes, reference, remove_size=like.size_removed))[:, :_MOST_MODES]
+
+
+def _standardised(volumes: Array, held_out: Array) -> Array:
+    """(cases, organs) in the standard deviations of those not `held_out`. A missing organ has their mean volume."""
+    known = np.ma.masked_invalid(volumes[~held_out])
+    return np.ma.filled((np.ma.masked_invalid(volumes) - known.mean(axis=0)) / known.std(axis=0), 0)
 
 
 def cross_validate(folds: Sequence[Fold], targets: Array, *, centred: bool) -> Array:

@@ -4,21 +4,25 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from hndf_med.analysis.cells import some
-from hndf_med.analysis.cohort import Cohort
+from hndf_med.analysis.cohort import FEWEST_CASES, Cohort
 from hndf_med.analysis.duplicates import find_duplicates
 from hndf_med.errors import InputError
 from hndf_med.registration.exclusions import LeftOut, set_aside
 
-_FEWEST_CASES = 3  # each is compared with a model of the others, which needs two
-
 
 @dataclass(frozen=True)
 class Selection:
-    """`duplicates` gives, for each case that repeats another, the one that counts. They are among `left_out`."""
+    """The cases that are `used`, and those `left_out` wholly or in part.
+
+    Attributes:
+        duplicates: For each case that repeats another, the one that counts.
+        by_organ: The used cases that have each organ.
+    """
 
     used: tuple[str, ...]
     duplicates: dict[str, str]
     left_out: tuple[LeftOut, ...]
+    by_organ: dict[str, tuple[str, ...]]
 
 
 def select_cases(cohort: Cohort, *, included: Collection[str], listed: Collection[str]) -> Selection:
@@ -48,12 +52,21 @@ def select_cases(cohort: Cohort, *, included: Collection[str], listed: Collectio
     warned = {case: text for case, text in warned.items() if case not in duplicates}
 
     used = tuple(case for case in cohort.names if case not in warned and case not in duplicates)
-    if len(used) < _FEWEST_CASES:
+    if len(used) < FEWEST_CASES:
         repeats = f", apart from {len(duplicates)} with the same shape as another" if duplicates else ""
         remedy = f", or use the {len(warned)} with warnings through `include_warned=True`" if warned else ""
         raise InputError(
-            f"there are {len(used)} sound case(s){repeats}, and a study needs {_FEWEST_CASES}. Register more{remedy}."
+            f"there are {len(used)} sound case(s){repeats}, and a study needs {FEWEST_CASES}. Register more{remedy}."
         )
 
     repeated = [LeftOut(case, f"has the same content as {first}, so counts once") for case, first in duplicates.items()]
-    return Selection(used, duplicates, (*cohort.without_mesh, *set_aside(warned), *repeated))
+    by_organ = {
+        organ: tuple(case for case in used if organ not in cohort.gaps.get(case, ())) for organ in cohort.organs.names
+    }
+    left_out = (*cohort.without_mesh, *set_aside(warned), *repeated, *organs_left_out(cohort))
+    return Selection(used, duplicates, left_out, by_organ)
+
+
+def organs_left_out(cohort: Cohort) -> tuple[LeftOut, ...]:
+    gaps = cohort.gaps.items()
+    return tuple(LeftOut(f"{case} ({organ})", reason) for case, own in gaps for organ, reason in own.items())

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from hndf_med.analysis.contact import Contact, ContactPair
 from hndf_med.analysis.findings import Attrition, Effect, MeasureTest, Omnibus, Performance, Prediction, Step
 from hndf_med.analysis.migration import from_format_1
 from hndf_med.analysis.modelling import Baseline
+from hndf_med.analysis.organs import Organs
 from hndf_med.analysis.outliers import UsualSpread
 from hndf_med.analysis.study import CaseScore, Quality, ShapeModel, Study
 from hndf_med.errors import InputError
@@ -22,8 +24,8 @@ _KIND = "study"
 _VERSION = 2
 
 # The file names these classes and their fields, so renaming any of them makes a new version of the format.
-_MODEL = (Baseline, CaseScore, LeftOut, Quality, ShapeModel, Study, Surface, UsualSpread)
-_FINDINGS = (Attrition, Effect, MeasureTest, Omnibus, Performance, Prediction, Step)
+_MODEL = (Baseline, CaseScore, LeftOut, Organs, Quality, ShapeModel, Study, Surface, UsualSpread)
+_FINDINGS = (Attrition, Contact, ContactPair, Effect, MeasureTest, Omnibus, Performance, Prediction, Step)
 _CLASSES = {stored.__name__: stored for stored in (*_MODEL, *_FINDINGS)}
 
 

@@ -1,11 +1,13 @@
 """What a shape study found. Every per-vertex map belongs on `Study.shape_model.mean`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from hndf_med.analysis.contact import Contact
 from hndf_med.analysis.findings import Attrition, Effect, Omnibus, Prediction
 from hndf_med.analysis.measures import VOLUME
+from hndf_med.analysis.organs import Organs, organ_column
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.registration.exclusions import LeftOut
@@ -20,12 +22,14 @@ class ShapeModel:
         modes: (modes, vertices, 3), each of length one, the largest first.
         mode_sd: (modes,) the cohort's standard deviation along each mode.
         size_removed: Whether every case was scaled to the cohort's mean size.
+        organs: The organs that the mean is joined from.
     """
 
     mean: Surface
     modes: Points
     mode_sd: Array
     size_removed: bool
+    organs: Organs = field(default_factory=Organs)
 
     @property
     def explained(self) -> Array:
@@ -71,6 +75,9 @@ class CaseScore:
         outlier_score: The size of `unusual_sd` that only a hundredth of the vertices exceed.
         in_model: False for a case that was scored but did not shape the model.
         warning: What registration warned of, or nothing.
+        gaps: The organs for which it has only a stand-in, and so no measures and no `unusual_sd`.
+        side: Which of a pair it is.
+        mirrored: Whether `vertices` are its mirror image.
     """
 
     name: str
@@ -81,6 +88,9 @@ class CaseScore:
     outlier_score: float
     in_model: bool = True
     warning: str = ""
+    gaps: tuple[str, ...] = ()
+    side: str = ""
+    mirrored: bool = False
 
     @property
     def volume_ml(self) -> float:
@@ -101,6 +111,7 @@ class Study:
         attrition: For each column of groups in which a case was excluded.
         left_out: What is missing from some part of the study.
         notes: What else a reader should know of how the cases were used, in sentences.
+        contact: Where the organs touch, if there are several.
     """
 
     organ: str
@@ -112,6 +123,23 @@ class Study:
     attrition: tuple[Attrition, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     notes: tuple[str, ...] = ()
+    contact: Contact | None = None
+
+    @property
+    def organs(self) -> Organs:
+        return self.shape_model.organs
+
+    @property
+    def side(self) -> str:
+        """Which of a pair the mean and its maps are, since the other side's cases are mirrored."""
+        sides = {case.side for case in self.cases if case.in_model and not case.mirrored}
+        return sides.pop() if sides in ({"left"}, {"right"}) else ""
+
+    def volumes_ml(self, organ: str) -> list[float]:
+        """Of the cases in the model that have the organ, or of all such cases if they were only scored."""
+        column = organ_column(organ, VOLUME)
+        cases = [case for case in self.cases if case.in_model] or self.cases
+        return [case.measures[column] for case in cases if column in case.measures]
 
     @property
     def effects(self) -> tuple[Effect, ...]:

@@ -31,13 +31,24 @@ class TableLayout:
 
 
 def read_subjects(
-    path: Path, columns: Sequence[str], cases: Collection[str], layout: TableLayout = TableLayout()
+    path: Path,
+    columns: Sequence[str],
+    cases: Collection[str],
+    layout: TableLayout = TableLayout(),
+    optional: Sequence[str] = (),
 ) -> Subjects:
-    """The `columns` of those `cases` that have a row. A near match of names is pointed out, and never assumed."""
+    """The `columns` of those `cases` that have a row. A near match of names is pointed out, and never assumed.
+
+    The `optional` columns are read too if the table has them.
+    """
     required = list(dict.fromkeys(filter(None, [layout.case_column, layout.patient_column, *columns])))
     table = _sheet(path, required, cases, layout.sheet) if is_workbook(path) else read_table(path, required=required)
     if not table:
         raise InputError(f"{path}: has no rows under its header. Add one for each case.")
+    present = [column for column in optional if column.casefold() in map(str.casefold, table[0])]
+    if present:
+        return read_subjects(path, [*columns, *present], cases, layout)
+
     case_column = layout.case_column or _find_case_column(path, table, cases)
     names = _names(path, table, case_column, cases)
     if not set(names) & set(cases):

@@ -14,7 +14,7 @@ from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array
 from hndf_med.registration.exclusions import LeftOut
 
-_SCAN = "the cases' name"  # stands for the patient in a study of both sides, unless the table names patients
+BY_NAME = "the cases' name"  # stands for the patient in a study of both sides, unless the table names patients
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,17 @@ class Subjects:
     patient_column: str | None = None
     unmatched: tuple[LeftOut, ...] = ()
 
-    def by_side(self, origins: Mapping[str, Origin], column: str) -> "Subjects":
-        """Each scan's row for both of its organs, with their side in `column`."""
+    def with_sides(self, origins: Mapping[str, Origin], column: str, patients: Mapping[str, str]) -> "Subjects":
+        """A row for each organ of a pair: its scan's, with its side in `column` unless the table has that itself.
+
+        `patients` says whose each organ is, for when the table does not.
+        """
         rows = {
-            name: {**self.rows[origin.case], column: origin.side, _SCAN: origin.case}
+            name: {column: origin.side, **self.rows[origin.case], BY_NAME: patients[name]}
             for name, origin in origins.items()
             if origin.case in self.rows
         }
-        return Subjects(self.path, rows, self.patient_column or _SCAN, self.unmatched)
+        return Subjects(self.path, rows, self.patient_column or BY_NAME, self.unmatched)
 
     def patients(self, cases: Sequence[str]) -> Patients:
         column = self.patient_column

@@ -1,7 +1,7 @@
 """All the measures of a set of meshes, case by case and as a cohort."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -27,6 +27,7 @@ class Evaluated:
     parts: Array | None
     landmarks: Mapping[str, Points]
     warnings: Sequence[str] = ()
+    between: int | None = None  # pairs of triangles in which it crosses the patient's other organs
 
 
 def evaluate_mesh(mesh: Surface, shape: Shape, landmarks: Mapping[str, Points], *, paper: bool = False) -> Evaluated:
@@ -43,6 +44,15 @@ def evaluate_mesh(mesh: Surface, shape: Shape, landmarks: Mapping[str, Points], 
     return Evaluated(mesh, score, parts, landmarks, warnings)
 
 
+def nearest_landmarks(landmarks: Mapping[str, Points], meshes: Mapping[str, Surface], organ: str) -> dict[str, Points]:
+    """Those that lie nearer to `organ` than to the patient's other meshes."""
+
+    def nearest(band: Points) -> str:
+        return min(meshes, key=lambda name: float(signed_distance(meshes[name], band).mean()))
+
+    return {name: band for name, band in landmarks.items() if nearest(band) == organ}
+
+
 def cohort_measures(cases: Sequence[Evaluated]) -> dict[str, float]:
     """The lines of cohort.csv: the mean of each score and, where the meshes correspond, how well they do."""
     measures: dict[str, float] = {"cases": len(cases)}
@@ -51,10 +61,15 @@ def cohort_measures(cases: Sequence[Evaluated]) -> dict[str, float]:
 
     for name in asdict(cases[0].score):
         measures[name] = float(np.mean([getattr(case.score, name) for case in cases]))
+    if crossings := [case.between for case in cases if case.between is not None]:
+        measures["between"] = float(np.mean(crossings))
     measures["worst_dice"] = min(case.score.dice for case in cases)
 
-    if all(in_correspondence(case.mesh, cases[0].mesh) for case in cases):
-        measures |= _correspondence(cases)
+    # The other side of a pair is written with its triangles reversed.
+    first = cases[0].mesh
+    windings = (first, Surface(first.vertices, first.faces[:, ::-1]))
+    if all(any(in_correspondence(case.mesh, wound) for wound in windings) for case in cases):
+        measures |= _correspondence([replace(case, mesh=first.with_vertices(case.mesh.vertices)) for case in cases])
     return measures
 
 

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.volume import Grid, Volume
-from hndf_med.geometry.voxels import bounding_box, cropped, run_starts
+from hndf_med.geometry.voxels import Box, bounding_box, cropped, run_starts
 
 _NEGLIGIBLE_VOXELS = 0.05  # headers round their numbers, so one lattice is never stated twice quite alike
 
@@ -61,6 +61,13 @@ def resampled(volume: Volume, grid: Grid, *, outside: float = 0) -> Array:
     return result
 
 
+def paste(onto: Volume, values: Volume, mask: Volume) -> None:
+    """Write the `values` that lie within `mask` into `onto`, whatever their grids."""
+    box = _box_round(mask.grid, onto.grid)
+    window = cropped(onto, box).grid
+    np.copyto(onto.voxels[box], resampled(values, window), where=resampled(mask, window))
+
+
 def is_same_grid(grid: Grid, other: Grid) -> bool:
     return grid.shape == other.shape and np.allclose(grid.corners, other.corners, rtol=0, atol=0.01)
 
@@ -73,8 +80,7 @@ def is_crop_of(part: Grid, whole: Grid) -> bool:
 
 def looks_like_labels(volume: Volume, mask: Volume) -> bool:
     """In `mask`, labels are whole numbers that mostly equal their neighbours'. An image changes at every voxel."""
-    corners = nearest_voxels(volume.grid, mask.grid.corners)[0]
-    near = cropped(volume, tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in corners))
+    near = cropped(volume, _box_round(mask.grid, volume.grid))
     values = near.voxels
     if values.min() < 0 or (values.dtype.kind == "f" and not np.abs(values - np.rint(values)).max() <= 0.01):
         return False
@@ -146,6 +152,11 @@ class OrganLabels:
         outside = ~(within & self.mask.voxels[index])
         found[outside] = self.rim_labels[self.rim.query(points[outside])[1]]
         return found
+
+
+def _box_round(part: Grid, whole: Grid) -> Box:
+    corners = nearest_voxels(whole, part.corners)[0]
+    return tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in corners)
 
 
 def _rim(mask: Array) -> Array:

@@ -25,6 +25,7 @@ def analyze(
     covariates: Sequence[str] | str = (),
     categorical: Sequence[str] | str = (),
     predict: Sequence[str] | str = (),
+    organs: Sequence[str] | str = (),
     left: str | Path | None = None,
     regions: str | Path | None = None,
     remove_size: bool = False,
@@ -40,13 +41,13 @@ def analyze(
     Writes OUT/report.html, with the same results as tables and meshes beside it, and figures in OUT/figures.
 
     Args:
-        registered: The folder that register wrote, or any folder of meshes that share their triangles.
+        registered: The folder that register or generate wrote, or any folder of meshes that share their triangles.
         out: The output folder.
         subjects: A CSV or a workbook with a row for each case, and the columns that the options below name.
         case_column: The column that holds the cases' names. By default, case, or the only column that holds them.
         sheet: The workbook's sheet. By default, the only one that lists the cases.
         patient_column: Says whose each scan is, for paired or repeated ones. By default, one named like patient_id.
-        group: Test the differences between this column's groups.
+        group: Test the differences between this column's groups. A paired model's side needs no table.
         levels: Compare only these two groups: the reference, and the other one.
         contrasts: Compare only these pairs of groups, each written as OTHER-REFERENCE. By default, all pairs.
         regress: Test the slope against this column of numbers.
@@ -54,6 +55,7 @@ def analyze(
         covariates: Columns to hold fixed in those tests.
         categorical: Columns whose numbers are only codes, such as a site's. Held fixed too, unless predicted.
         predict: Predict these columns from shape, and from volume alone, by cross-validation.
+        organs: Of a folder with several, study only these. By default, all that enough patients have, together.
         left: The left organs, if REGISTERED holds the right ones. Adds the column side, which is the default --group.
         regions: Measure the regions that are painted on the template, in a mesh with labels or in a label map.
         remove_size: Scale every case to the mean size, to study shape alone.
@@ -87,14 +89,21 @@ def analyze(
     )
     import numpy as np
 
-    from hndf_med.analysis.cohort import load_both_sides, load_cohort
+    from hndf_med.analysis.loading import load_both_sides, load_cohort
     from hndf_med.analysis.modelling import model_cohort
+    from hndf_med.analysis.registered import Choice
     from hndf_med.analysis.selection import select_cases
     from hndf_med.jobs.runs import one_run
     from hndf_med.jobs.study_regions import read_regions
     from hndf_med.jobs.study_results import announce_study, study_notes, write_results
 
-    cohort = load_both_sides(registered, left) if left else load_cohort(registered)
+    choice = Choice(listed(organs), trusted=listed(include), trust_all=include_warned)
+    cohort = load_both_sides(registered, left, choice) if left else load_cohort(registered, choice)
+    is_plain = not any(origin.folder for origin in cohort.origins.values())
+    refuse(
+        (organs and is_plain, "--organs chooses among a registered folder's organs, and these are plain meshes."),
+        (regions and cohort.organs.are_several, "--regions measures the parts of one organ. Name it in --organs."),
+    )
     table = options.read_subjects(cohort)
     included = tuple(cohort.warnings) if include_warned else ()
     selection = select_cases(cohort, included=included + listed(include), listed=table.rows if table else ())
@@ -105,6 +114,7 @@ def analyze(
         "registered": Path(registered),
         "model": cohort.model_hash,
         **vars(options),
+        "organs": listed(organs),
         "regions": regions and Path(regions),
         "remove_size": remove_size,
         "include_warned": include_warned,

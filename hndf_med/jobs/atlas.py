@@ -1,6 +1,7 @@
 """The `atlas` command."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -20,6 +21,7 @@ def atlas(
     out: str | Path,
     labels_from: str | Path | None = None,
     label: Labels = (),
+    organs: Sequence[str] | str = (),
     include_warned: bool = False,
     coordinates: Literal["original", "mended"] | None = None,
     figures: bool = True,
@@ -35,12 +37,14 @@ def atlas(
         out: The output folder.
         labels_from: A folder of label maps named as the cases are. By default, the files that were registered.
         label: The numbers or names of the labels to map. By default, all that lie in or against the organ.
+        organs: Of a folder with several, map only these.
         include_warned: Also count the cases that register warned of, and label maps that seem not to fit.
         coordinates: For cases registered with --flip: whether their label maps lie on the original masks, or on the
             mended meshes. By default this is judged from their content.
         figures: Draw a figure of each label's frequency.
         overwrite: Replace files that atlas did not write.
     """
+    from hndf_med.analysis.organs import organ_views
     from hndf_med.io.discovery import find_cases
     from hndf_med.io.labels import as_labels
     from hndf_med.jobs.runs import check_folder, occupying, one_run
@@ -51,19 +55,21 @@ def atlas(
 
     out = Path(out)
     folder = RegisteredFolder(registered)
+    views = organ_views(folder, as_labels(organs))
     label_maps = {case.name: case for case in find_cases(labels_from, out=out)} if labels_from else None
     inputs: list[Given] = [folder.path, *(label_maps or {}).values()]
     check_folder("atlas", out, inputs=inputs, overwrite=overwrite)
 
     with occupying("atlas", out), one_thread_each():
-        poll = take_poll(folder, label_maps, include_warned=include_warned, coordinates=coordinates)
+        poll = take_poll(folder, views, label_maps, include_warned=include_warned, coordinates=coordinates)
         _account_for_cases(poll, folder.path)
         mapped = poll.atlas.chosen(as_labels(label))
 
         settings = {
-            "model": folder.organ_model.hash,
+            "model": folder.anatomy.hash,
             "voters": {name: case.path for name, case in poll.voters.items()},
             "left_out": poll.left_out,
+            "organs": as_labels(organs),
             "label": as_labels(label),
         }
         with one_run("atlas", out, settings, inputs=[*inputs, *poll.voters.values()], overwrite=overwrite) as staged:

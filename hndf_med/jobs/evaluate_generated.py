@@ -23,6 +23,7 @@ def evaluate_generated(
     out: str | Path,
     train: str | Path | None = None,
     label: Labels = (),
+    organ: str | None = None,
     fid: bool = True,
     network: str | Path = "timm/resnet18.a1_in1k",
     seed: int = 0,
@@ -36,6 +37,7 @@ def evaluate_generated(
         out: The folder for scores.csv, nearest.csv and report.html.
         train: The generators' training cases, in any of those forms. With them, copies are looked for.
         label: The organ's labels in the real masks.
+        organ: Which one to score, where a set has several.
         fid: Score shaded pictures too, which needs the extra [fid].
         network: An ImageNet ResNet-18: its name on Hugging Face, or a safetensors file.
         seed: For the choice of shapes and of points on them.
@@ -51,7 +53,7 @@ def evaluate_generated(
 
     labels = as_labels(label)
     paths = _named([Path(path) for path in ([generated] if isinstance(generated, str | Path) else generated)])
-    find = partial(find_shapes, labels=labels, out=Path(out))
+    find = partial(find_shapes, labels=labels, organ=organ, out=Path(out))
     sets = ComparedSets(
         generated={name: find(path) for name, path in paths.items()},
         real=find(Path(real), split="test"),
@@ -70,6 +72,7 @@ def evaluate_generated(
         "real": real,
         "train": train,
         "label": labels,
+        "organ": organ,
         "network": fid and network,
         "seed": seed,
     }

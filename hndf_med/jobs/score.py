@@ -16,9 +16,15 @@ def score(registered: str | Path, *, study: str | Path, out: str | Path, overwri
         out: The output folder.
         overwrite: Replace files that score did not write.
     """
+    import numpy as np
+
     from hndf_med.analysis import outputs
-    from hndf_med.analysis.cohort import is_comparable, load_cohort
+    from hndf_med.analysis.cohort import is_comparable
+    from hndf_med.analysis.gaps import with_gaps
+    from hndf_med.analysis.loading import load_cohort, open_results
     from hndf_med.analysis.modelling import score_cohort
+    from hndf_med.analysis.registered import Choice
+    from hndf_med.analysis.selection import organs_left_out
     from hndf_med.analysis.store import read_baseline, read_study
     from hndf_med.analysis.study import Study
     from hndf_med.jobs.runs import one_run
@@ -29,14 +35,25 @@ def score(registered: str | Path, *, study: str | Path, out: str | Path, overwri
     baseline = read_baseline(study)
     model = finished.shape_model
 
-    cohort = load_cohort(registered, like=model.mean)
+    other_model = InputError(
+        f"{registered}: was registered with another model than the cases of {study}. "
+        "Register it with the same --model and --vertices."
+    )
+    results = open_results(Path(registered))
+    if results and baseline.model_hash and results.model_hash not in (baseline.model_hash, ""):
+        raise other_model
+
+    members = [case for case in finished.cases if case.in_model]
+    donors = with_gaps(np.stack([case.vertices for case in members]), [case.gaps for case in members], model.organs)
+    organs = [organ or finished.organ for organ in model.organs.names] if results and len(results.organs) > 1 else []
+    cohort = load_cohort(registered, Choice(organs, trust_all=True, donors=donors), like=model.mean)
     if not is_comparable(cohort, model.mean, baseline.model_hash):
-        raise InputError(
-            f"{registered}: was registered with another model than the cases of {study}. "
-            "Register it with the same --model and --vertices."
-        )
+        raise other_model
+
     cases = score_cohort(cohort, model, baseline)
-    scored = Study(finished.organ, model, finished.quality, cases, left_out=cohort.without_mesh)
+    scored = Study(
+        finished.organ, model, finished.quality, cases, left_out=cohort.without_mesh + organs_left_out(cohort)
+    )
 
     settings = {"registered": Path(registered), "study": Path(study), "model": cohort.model_hash}
     with one_run("score", Path(out), settings, inputs=[*cohort.inputs, study], overwrite=overwrite) as staged:

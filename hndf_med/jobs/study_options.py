@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
     from hndf_med.analysis.selection import Selection
     from hndf_med.analysis.subjects import Subjects
 
-_SIDE = "side"  # the column that --left adds
+_SIDE = "side"  # the column that --left adds, and that a paired model's cases have
+_NO_SIDES = "these cases have no side. Register them with a paired model, or give --left or --subjects."
 
 
 def listed(names: Sequence[str] | str) -> tuple[str, ...]:
@@ -46,9 +48,14 @@ class StudyOptions:
 
     @property
     def table_columns(self) -> list[str]:
+        """Those that only a table can give."""
         tested = [column for columns in self.tested for column in columns]
         named = dict.fromkeys([*tested, *self.covariates, *self.predict])
-        return [column for column in named if not (self.left and column == _SIDE)]
+        return [column for column in named if column != _SIDE]
+
+    @property
+    def names_side(self) -> bool:
+        return _SIDE in (*chain(*self.tested), *self.covariates, *self.predict)
 
     def checked(self) -> "StudyOptions":
         """With what some options imply for others. Options that do not add up are refused."""
@@ -69,18 +76,27 @@ class StudyOptions:
         return options
 
     def read_subjects(self, cohort: "Cohort") -> "Subjects | None":
+        from hndf_med.analysis.sides import pair_up
         from hndf_med.analysis.subject_table import TableLayout, read_subjects
         from hndf_med.analysis.subjects import Subjects
 
         scans = dict.fromkeys(origin.case for origin in cohort.origins.values())
+        sides = {name: origin.side for name, origin in cohort.origins.items()}
+        has_sides = any(sides.values())
+        side = [_SIDE] if self.names_side and not self.left else []
+        refuse((side and not has_sides and not self.subjects, _NO_SIDES))
+
         if self.subjects:
             layout = TableLayout(self.sheet, self.case_column, self.patient_column)
-            subjects = read_subjects(self.subjects, self.table_columns, scans, layout)
-        elif self.left:
-            subjects = Subjects(self.left, {scan: {} for scan in scans})
+            columns = self.table_columns if has_sides else self.table_columns + side
+            subjects = read_subjects(self.subjects, columns, scans, layout, optional=side if has_sides else ())
+        elif self.names_side:
+            subjects = Subjects(self.left or cohort.inputs[0], {scan: {} for scan in scans})
         else:
             return None
-        return subjects.by_side(cohort.origins, _SIDE) if self.left else subjects
+
+        patients = {name: origin.case for name, origin in cohort.origins.items()} if self.left else pair_up(sides)
+        return subjects.with_sides(cohort.origins, _SIDE, patients) if has_sides else subjects
 
     def plan(self, subjects: "Subjects | None", selection: "Selection") -> "Plan":
         from hndf_med.analysis.plan import Plan

@@ -28,7 +28,7 @@ def read_regions(path: Path, cohort: Cohort) -> Regions:
             f"{path}: a label map needs the warps of a folder that register wrote. For a plain folder of meshes, "
             "paint --regions on one of the meshes."
         )
-    template = replace(owners(folders[cohort.names[0]])(None), remedy=_ON_TEMPLATE)
+    template = replace(owners({"": folders[cohort.names[0]]})(None), remedy=_ON_TEMPLATE)
     labels = _labels_within(path, template)
 
     def inside(case: str, points: Points) -> Array:

@@ -12,12 +12,13 @@ from hndf_med.analysis.modelling import Baseline
 from hndf_med.analysis.selection import Selection
 from hndf_med.analysis.store import write_study
 from hndf_med.analysis.study import Study
-from hndf_med.analysis.subjects import Subjects
+from hndf_med.analysis.subjects import BY_NAME, Subjects
+from hndf_med.jobs.options import as_flags
 from hndf_med.jobs.study_options import StudyOptions
 from hndf_med.registration.exclusions import LeftOut
 from hndf_med.report.document import REPORT_FILE
 from hndf_med.report.study import write_study_report
-from hndf_med.report.study_words import findings
+from hndf_med.report.study_words import conclusion
 
 _logger = logging.getLogger(__name__)
 
@@ -26,7 +27,15 @@ def study_notes(
     cohort: Cohort, selection: Selection, subjects: Subjects | None, options: StudyOptions
 ) -> tuple[str, ...]:
     """What was decided for the user, or by the user against a warning."""
-    notes = []
+    notes = list(cohort.notes)
+    if lacking := [case for case in selection.used if case in cohort.gaps]:
+        examples = some([f"{case}: {' and '.join(cohort.gaps[case])}" for case in lacking])
+        notes.append(
+            f"{len(lacking)} of {len(selection.used)} cases lack an organ or have a warning on one ({examples}). Each "
+            "organ is measured and tested on the cases that have it, and for the modes a missing one is predicted from "
+            "the case's others. Mend those masks, accept warnings with `include=` or `include_warned=True`, or choose "
+            "`organs=`."
+        )
     if selection.duplicates:
         repeats = some([f"{case} = {first}" for case, first in selection.duplicates.items()])
         notes.append(
@@ -34,19 +43,31 @@ def study_notes(
         )
     if warned := [case for case in selection.used if case in cohort.warnings]:
         notes.append(f"{len(warned)} case(s) were used although registration warned of them ({some(warned)}).")
-    if subjects and subjects.patient_column and not (options.patient_column or options.left):
-        notes.append(f"Cases with the same {subjects.patient_column} were taken as scans of one patient.")
+    if subjects and not (options.patient_column or options.left):
+        notes += _patient_notes(subjects)
     if options.left and not cohort.mirrored.intersection(selection.used):
         notes.append("Neither side was registered as a mirror image. That is right only if you mirrored one first.")
-    elif cohort.mirrored and not options.left:
-        mirrored = sorted(cohort.mirrored)
+    elif mirrored := sorted(case for case in cohort.mirrored if not cohort.origins[case].side):
         notes.append(f"{len(mirrored)} case(s) are mirror images ({some(mirrored)}), and were mirrored back.")
-    return tuple(notes)
+    return tuple(map(as_flags, notes))
+
+
+def _patient_notes(subjects: Subjects) -> list[str]:
+    if subjects.patient_column != BY_NAME:
+        column = subjects.patient_column
+        return [f"Cases with the same {column} were taken as scans of one patient."] if column else []
+
+    pairs = [f"{row[BY_NAME]} with {case}" for case, row in subjects.rows.items() if row[BY_NAME] != case]
+    found = f"By their names, {len(pairs)} pair(s) of cases were taken as one patient's ({some(pairs)})."
+    if not pairs:
+        found = "No two cases' names differ only in the side, so each was taken as another patient's."
+    return [f"{found} If that is wrong, say whose they are with `patient_column=`."]
 
 
 def write_results(folder: Path, study: Study, baseline: Baseline, *, figures: bool) -> None:
     write_study(folder, study, baseline)
     outputs.write_model(folder, study)
+    outputs.write_organs(folder, study)
     outputs.write_cases(folder, study)
     outputs.write_tests(folder, study)
     outputs.write_predictions(folder, study)
@@ -60,9 +81,9 @@ def write_results(folder: Path, study: Study, baseline: Baseline, *, figures: bo
 def announce_study(study: Study) -> None:
     announce_left_out(study.left_out)
     _logger.info("Modelled %d cases.", sum(case.in_model for case in study.cases))
-    for finding in findings(study):
-        words = f"{finding.text} {finding.detail}".strip()
-        if finding.tone == "warning":
+    for statement in conclusion(study):
+        words = f"{statement.text} {statement.detail}".strip()
+        if statement.tone == "warning":
             _logger.warning("warning: %s", words)
         else:
             _logger.info("%s", words)

@@ -1,17 +1,16 @@
 """An atlas: how often each label lies at each place of the template, and which lies there most often."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from hndf_med.errors import InputError
 from hndf_med.geometry.resampling import OrganLabels, compact, label_counts, label_volumes_ml, nearest_values
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.volume import Volume
 from hndf_med.geometry.voxels import Box, cropped
-from hndf_med.io.labels import ALL, name_key
+from hndf_med.io.labels import name_key
 from hndf_med.propagation.carry import carry_voxels, on_grid
 from hndf_med.propagation.organs import MappedOrgan
 from hndf_med.propagation.sites import Sites
@@ -78,21 +77,39 @@ class LabelCount:
         return {str(self.value), name_key(self.name)}
 
 
-class Tally:
-    """Ballots, counted one at a time. Labels that have names are matched by name, since files number them freely."""
+class Numbering:
+    """Each label's number in an atlas. Labels that have names are matched by name, since files number them freely."""
 
-    def __init__(self, sites: Sites) -> None:
+    def __init__(self) -> None:
+        self._of_name: dict[str, int] = {}
+        self._highest = 0
+
+    def number(self, value: int, name: str, present: Iterable[int]) -> int:
+        """For the label with this `value` in a file, which also has the values `present`."""
+        number = value
+        if name:
+            is_taken = value in self._of_name.values()
+            unused = max(self._highest, *present) + 1
+            number = self._of_name.setdefault(name_key(name), unused if is_taken else value)
+        self._highest = max(self._highest, number)
+        return number
+
+
+class Tally:
+    """Ballots, counted one at a time. The tallies of several organs share their `numbering`."""
+
+    def __init__(self, sites: Sites, numbering: Numbering | None = None) -> None:
         self.sites = sites
         self.cases = 0
         self._counts: dict[int, LabelCount] = {}
-        self._number_of_name: dict[str, int] = {}
+        self._numbering = numbering or Numbering()
 
     def add(self, ballot: Ballot) -> None:
         self.cases += 1
         present = sorted(label_counts(ballot.labels).keys() - {0})
         for value in present:
             name = ballot.names.get(value, "")
-            count = self._count_for(value, "" if name == str(value) else name, present)
+            count = self._count_for(value, "" if name == str(value) else name, [*present, *ballot.volumes_ml])
             has_it = ballot.labels == value
             count.at_sites += has_it
             count.in_columns += has_it[self.sites.columns].any(axis=1)
@@ -105,12 +122,7 @@ class Tally:
         return Atlas(self.sites, self.cases, kept)
 
     def _count_for(self, value: int, name: str, present: list[int]) -> LabelCount:
-        number = value
-        if name:
-            is_taken = value in self._number_of_name.values()
-            unused = max([*self._counts, *present]) + 1
-            number = self._number_of_name.setdefault(name_key(name), unused if is_taken else value)
-
+        number = self._numbering.number(value, name, present)
         if number not in self._counts:
             at_sites = np.zeros(self.sites.count, np.uint32)
             in_columns = np.zeros(len(self.sites.columns), np.uint32)
@@ -138,16 +150,6 @@ class Atlas:
     cases: int
     labels: list[LabelCount]
 
-    def chosen(self, wanted: Sequence[str]) -> list[LabelCount]:
-        """The labels with these numbers or names. All, if none is given."""
-        keys = set(map(name_key, wanted))
-        if not keys or ALL in keys:
-            return self.labels
-        if missing := sorted(keys - {key for label in self.labels for key in label.keys}):
-            found = ", ".join(label.description for label in self.labels)
-            raise InputError(f"no case has label {missing[0]} in or against the organ. Choose `label=` among {found}.")
-        return [label for label in self.labels if keys & label.keys]
-
     def vote(self) -> Vote:
         """The arg max of the frequencies, among which is that of no label. A tie goes to the lowest number."""
         voting = slice(self.sites.outside.start)
@@ -162,9 +164,10 @@ class Atlas:
 
         agreement = self._share(most)
         inside, vertices = self.sites.inside, self.sites.vertices
+        template = self.sites.template
         return Vote(
-            on_grid(compact(winners[inside]), self.sites.template),
-            on_grid(agreement[inside], self.sites.template),
+            on_grid({template.name: compact(winners[inside])}, template),
+            on_grid({template.name: agreement[inside]}, template),
             winners[vertices],
             agreement[vertices],
         )

@@ -13,28 +13,30 @@ from hndf_med.io.masks import write_volume
 from hndf_med.io.meshes import read_mesh, write_mesh
 from hndf_med.io.records import written_files
 from hndf_med.io.tables import write_table
-from hndf_med.propagation.atlas import Atlas, LabelCount
+from hndf_med.propagation.atlas import LabelCount
+from hndf_med.propagation.joint_atlas import JointAtlas
 from hndf_med.propagation.organs import MappedOrgan
 from hndf_med.propagation.outline import tolerance_mm
 
 _MESH = "atlas.vtp"
 
 
-def write_atlas(folder: Path, atlas: Atlas, mapped: Sequence[LabelCount]) -> Path:
+def write_atlas(folder: Path, atlas: JointAtlas, mapped: Sequence[int]) -> Path:
     """Write the vote, and the frequencies of the `mapped` labels. Returns the volume of winning labels."""
     vote = atlas.vote()
     write_volume(folder / "atlas.nii.gz", vote.labels)
     write_volume(folder / "agreement.nii.gz", vote.agreement)
 
     values = {"label": vote.vertex_labels, "agreement": vote.vertex_agreement}
-    values |= {f"frequency_{label.value}": atlas.projected_frequency(label) for label in mapped}
-    write_mesh(folder / _MESH, atlas.sites.template.surface, point_data=values)
+    values |= {f"frequency_{value}": atlas.projected_frequency(value) for value in mapped}
+    write_mesh(folder / _MESH, atlas.template.surface, point_data=values)
 
     rows = []
-    for label in mapped:
-        frequency = atlas.frequency(label)
-        write_volume(folder / "frequency" / f"label_{label.value}.nii.gz", frequency)
-        rows.append(_row(label, frequency, atlas.cases))
+    for value in mapped:
+        write_volume(folder / "frequency" / f"label_{value}.nii.gz", atlas.frequency(value))
+        for organ, label in atlas.labels[value].items():
+            part = atlas.parts[organ]
+            rows.append(({"organ": organ} if organ else {}) | _row(label, part.frequency(label), part.cases))
     write_table(folder / "frequency.csv", rows)
     return folder / "atlas.nii.gz"
 
@@ -44,7 +46,9 @@ def refuse_foreign_atlas(path: Path, template: MappedOrgan) -> None:
     for folder in path.parents[:2]:
         written = written_files(folder)
         if path in written and folder / _MESH in written and (folder / _MESH).is_file():
-            apart_mm = distance_to(template.surface, read_mesh(folder / _MESH).vertices).mean()
+            own = read_mesh(folder / _MESH)
+            pairs = ((template.surface, own), (own, template.surface))  # either may hold only some of the organs
+            apart_mm = min(distance_to(one, other.vertices).mean() for one, other in pairs)
             if apart_mm > tolerance_mm(template) / 2:
                 raise InputError(
                     f"{path}: was made on another model's template. Register the cases with the atlas's model, "

@@ -1,7 +1,7 @@
 """Whether a file belongs to the organ that it is said to. Each check refuses it, or gives reasons for doubt."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from hndf_med.geometry.spaces import Points, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.propagation.mirrored import Coordinates, Mending
-from hndf_med.propagation.organs import MappedOrgan
+from hndf_med.propagation.organs import MappedOrgan, mapped
 from hndf_med.propagation.outline import edge_at_outline, has_detail, labels_at_outline, tolerance_mm, touches_outline
 from hndf_med.registration.folder import RegisteredFolder
 
@@ -49,15 +49,54 @@ class Owner:
     def organ(self) -> MappedOrgan:
         return self.mending.organ
 
+    def of_organ(self, name: str) -> "Owner":
+        """The same, for one of several organs."""
+        return replace(self, mending=replace(self.mending, organ=self.organ.organs[name]))
 
-def owners(folder: RegisteredFolder, coordinates: Coordinates | None = None) -> Callable[[str | None], Owner]:
-    """A function from a case, or None for the template, to its Owner."""
-    grid_of = cache(folder.grid)
+
+def owners(
+    folders: Mapping[str, RegisteredFolder], coordinates: Coordinates | None = None
+) -> Callable[[str | None], Owner]:
+    """A function from a case, or None for the template, to its Owner. `folders` are each organ's results."""
+    folder_of = {case: folder for folder in folders.values() for case in folder.cases}
+
+    @cache
+    def grid_of(case: str) -> Grid | None:
+        return folder_of[case].grid(case)
 
     def case_with_grid(grid: Grid) -> str | None:
-        return next((case for case in folder.cases if (own := grid_of(case)) and is_same_grid(grid, own)), None)
+        return next((case for case in folder_of if (own := grid_of(case)) and is_same_grid(grid, own)), None)
 
-    return lambda case: Owner(Mending.of(folder, MappedOrgan.of(folder, case), coordinates), case_with_grid)
+    def owner(case: str | None) -> Owner:
+        organ = mapped(folders, case)
+        mending = Mending(organ) if case is None else Mending.of(folder_of[case], organ, coordinates)
+        return Owner(mending, case_with_grid)
+
+    return owner
+
+
+def labels_by_organ(labels: Volume, owner: Owner) -> dict[str, OrganLabels]:
+    return {name: OrganLabels.of(labels, organ.mask) for name, organ in owner.organ.organs.items()}
+
+
+def check_labels_among(
+    path: Path,
+    labels: Volume,
+    grid: Grid,
+    within: Mapping[str, OrganLabels],
+    owner: Owner,
+    *,
+    keeps_outside: bool = False,
+) -> list[str]:
+    """`check_labels_within` on the organ that holds the most of them. Its neighbours may hold a few voxels or none."""
+    held_ml = {name: sum(own.volumes_ml.values()) for name, own in within.items()}
+    main = max(held_ml, key=held_ml.__getitem__)
+    keeps_outside |= held_ml[main] < _MOSTLY_LOST * sum(held_ml.values())
+    return check_labels_within(path, labels, grid, within[main], owner.of_organ(main), keeps_outside=keeps_outside)
+
+
+def covered_organs(grid: Grid, source: MappedOrgan) -> list[str]:
+    return [name for name, organ in source.organs.items() if _covered(grid, organ)]
 
 
 def check_labels_within(
@@ -123,8 +162,9 @@ def check_image(path: Path, image: Volume, owner: Owner) -> list[str]:
 
 def check_points(path: Path, points: Points, owner: Owner) -> list[str]:
     organ = owner.organ
-    far = signed_distance(organ.surface, points) > organ.reach_mm
-    distance = f"over {organ.reach_mm:.0f} mm"
+    parts = organ.organs.values()
+    far = np.all([signed_distance(part.surface, points) > part.reach_mm for part in parts], axis=0)
+    distance = f"over {min(part.reach_mm for part in parts):.0f} mm"
     if far.all():
         raise InputError(
             f"{path}: every point is {distance} from {organ.description}. {owner.remedy} "

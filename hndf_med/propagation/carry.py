@@ -1,4 +1,4 @@
-"""Carrying landmarks and voxels from one organ to another through the template (the paper's 4.2.3)."""
+"""Carrying voxels from one organ to another through the template (the paper's 4.2.3)."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from hndf_med.flow.decoder import in_box
-from hndf_med.geometry.resampling import resampled
+from hndf_med.geometry.resampling import paste
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.volume import Volume
 from hndf_med.propagation.organs import MappedOrgan
@@ -15,12 +15,6 @@ from hndf_med.propagation.organs import MappedOrgan
 _VOXELS_AT_ONCE = 400_000  # of the box round an organ. A liver's has tens of millions.
 _FINEST = 0.007  # of the root of the area, which is half an edge: 2 mm on a liver
 _WORTH_INTERPOLATING = 4  # voxels in a cell
-
-
-def carry_landmarks(landmarks: Mapping[str, Points], source: MappedOrgan, target: MappedOrgan) -> dict[str, Points]:
-    carried = source.carry(np.concatenate(list(landmarks.values())), target)
-    ends = np.cumsum([len(band) for band in landmarks.values()])
-    return dict(zip(landmarks, np.split(carried, ends[:-1]), strict=True))
 
 
 def carry_voxels(
@@ -53,11 +47,19 @@ def carry_voxels(
     return np.concatenate([read(points) for points in origins])
 
 
-def on_grid(values: Array, organ: MappedOrgan, *, outside: float = 0) -> Volume:
-    """What `carry_voxels` gives, as a volume on the organ's whole grid."""
-    box = np.full(organ.mask.grid.shape, outside, values.dtype)
-    box[organ.mask.voxels] = values
-    return Volume(resampled(Volume(box, organ.mask.affine), organ.grid, outside=outside), organ.grid.affine)
+def on_grid(values: Mapping[str, Array], target: MappedOrgan, *, outside: float = 0) -> Volume:
+    """What `carry_voxels` gives for some of the target's organs, by name, as one volume on its whole grid."""
+    grid = target.grid
+    whole = Volume(np.zeros(grid.shape, np.result_type(*values.values()), order="F"), grid.affine)
+    if outside != 0:  # the untouched pages of zeros take no memory
+        whole.voxels.fill(outside)
+
+    for name, own in values.items():
+        mask = target.organs[name].mask
+        box = np.zeros(mask.grid.shape, own.dtype)
+        box[mask.voxels] = own
+        paste(whole, Volume(box, mask.affine), mask)
+    return whole
 
 
 def _in_parts(mask: Array) -> Iterator[Array]:

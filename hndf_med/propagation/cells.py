@@ -2,8 +2,11 @@
 
 import numpy as np
 import pyvista
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from vtkmodules.vtkFiltersGeneral import vtkDataSetTriangleFilter, vtkReflectionFilter
 
+from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.datasets import Dataset, has_volume_cells
@@ -11,6 +14,7 @@ from hndf_med.io.mesh_formats import NORMALS
 
 _VOXEL_AS_HEXAHEDRON = [0, 1, 3, 2, 4, 5, 7, 6]
 _CELL = "cell"
+_POINT = "hndf_med_point"
 
 
 def movable(dataset: Dataset) -> Dataset:
@@ -40,6 +44,30 @@ def with_points(dataset: Dataset, points: Points, *, mirrored: bool = False) -> 
     if surface := triangles_of(moved):
         moved.point_data.active_normals = surface.outward_normals.astype(np.float32)
     return moved
+
+
+def pieces_of(dataset: Dataset) -> Array:
+    """For each point, the number of its connected piece."""
+    cells = dataset.cast_to_unstructured_grid().GetCells()
+    corners = pyvista.convert_array(cells.GetConnectivityArray())
+    starts = pyvista.convert_array(cells.GetOffsetsArray())
+    firsts = corners[np.repeat(starts[:-1], np.diff(starts))]
+    links = sparse.coo_array((np.ones(len(corners), bool), (firsts, corners)), shape=(dataset.n_points,) * 2)
+    return connected_components(links, directed=False)[1]
+
+
+def only_points(dataset: Dataset, kept: Array) -> tuple[Dataset, Array]:
+    """The cells whose points are all `kept`, and the former numbers of the points that remain."""
+    if kept.all():
+        return dataset, np.arange(len(kept))
+
+    numbered = dataset.copy()
+    numbered.point_data.set_array(np.arange(len(kept)), _POINT)
+    options = {"adjacent_cells": False, "include_cells": dataset.n_cells > 0}
+    part = movable(numbered.extract_points(kept, **options, pass_cell_ids=False, pass_point_ids=False))
+    if not part.n_points:
+        raise InputError("nothing can be carried: every cell has a corner in an organ that is missing.")
+    return part, np.array(part.point_data.pop(_POINT))
 
 
 def triangles_of(dataset: Dataset) -> Surface | None:

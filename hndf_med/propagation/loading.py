@@ -11,8 +11,8 @@ from hndf_med.io.masks import MASK_SUFFIXES
 from hndf_med.io.meshes import MESH_SUFFIXES
 from hndf_med.propagation.atlas_files import refuse_foreign_atlas
 from hndf_med.propagation.belonging import Owner, check_points
-from hndf_med.propagation.carry import carry_landmarks
 from hndf_med.propagation.organs import MappedOrgan
+from hndf_med.propagation.routes import Routes
 from hndf_med.propagation.transferable import Transferable, Transferred
 from hndf_med.propagation.volumes import VolumeKind, load_volume
 from hndf_med.settings import Space
@@ -42,12 +42,16 @@ def load_transferable(
 def _load_landmarks(path: Path, owner: Owner) -> Transferable:
     stored = read_landmarks(path)
     mend = owner.mending.of_points(path, np.concatenate(list(stored.values())))
-    landmarks = {name: apply_affine(mend, band) for name, band in stored.items()}
-    warnings = check_points(path, np.concatenate(list(landmarks.values())), owner)
+    points = apply_affine(mend, np.concatenate(list(stored.values())))
+    numbers = np.repeat(np.arange(len(stored)), [len(band) for band in stored.values()])
+    warnings = check_points(path, points, owner)
+    routes = Routes.of(owner.organ, points)
 
     def write(target: MappedOrgan, out: Path) -> Transferred:
-        write_landmarks(out, carry_landmarks(landmarks, owner.organ, target))
-        return Transferred()
+        carried = routes.carried(target)
+        kept = np.where(routes.kept(target), numbers, -1)
+        write_landmarks(out, {name: carried[kept == number] for number, name in enumerate(stored) if number in kept})
+        return Transferred(warnings=routes.losses(target))
 
     suffix = {".json": ".mrk.json", ".fcsv": ".fcsv"}.get(path.suffix.lower(), ".csv")
-    return Transferable(suffix, write, warnings=warnings)
+    return Transferable(suffix, write, warnings=warnings, organs=routes.used)

@@ -72,9 +72,10 @@ class Mending:
 
         def followed(affine: Affine) -> float:
             moved = Volume(volume.voxels, affine @ volume.affine)
+            organs = self.organ.organs.values()
             if is_labels:
-                return float(labels_at_outline(moved, self.organ)[1].mean())
-            return edge_at_outline(moved, self.organ)
+                return max(float(labels_at_outline(moved, organ)[1].mean()) for organ in organs)
+            return max(edge_at_outline(moved, organ) for organ in organs)
 
         as_original = followed(reflection)
         as_mended = followed(identity)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from hndf_med.geometry.resampling import interpolated, nearest_voxels
+from hndf_med.geometry.resampling import interpolated, nearest_voxels, paste, resampled
 from hndf_med.geometry.spaces import Array, affine_from
 from hndf_med.geometry.volume import Volume
 from hndf_med.geometry.voxels import Box, bounding_box, cropped
@@ -34,14 +34,15 @@ class Sites:
     columns: Array
 
     @classmethod
-    def of(cls, template: MappedOrgan) -> "Sites":
+    def of(cls, template: MappedOrgan, territory: Volume | None = None) -> "Sites":
+        """Among other organs, `territory` is the mask of the places that are nearer to this one than to them."""
         voxel_mm = template.mask.grid.spacing_mm[0]
         within = cropped(template.mask, margin=int(template.reach_mm / voxel_mm))
         depth = _depth_mm(within)
 
-        near = depth.voxels > -template.reach_mm
-        for axis, size in enumerate(within.grid.shape):
-            near = near.take(np.arange(size) // _DEPTH_STRIDE, axis)
+        near = _refined(depth.voxels > -template.reach_mm, within.grid.shape)
+        if territory:
+            near &= resampled(territory, within.grid)
         around = Volume(near & ~within.voxels, within.affine)
         return cls(template, within, around, _columns(template, within, around, depth))
 
@@ -75,6 +76,32 @@ class Sites:
         voxels[self.within.voxels] = values[self.inside]
         voxels[self.around.voxels] = values[self.outside]
         return Volume(voxels, self.within.affine)
+
+
+def sites_by_organ(template: MappedOrgan) -> dict[str, Sites]:
+    """No place is a site of two organs."""
+    if len(template.organs) == 1:
+        return {name: Sites.of(organ) for name, organ in template.organs.items()}
+
+    reach_mm = max(organ.reach_mm for organ in template.organs.values())
+    room = Volume(np.zeros(template.grid.shape, np.uint8), template.grid.affine)
+    numbers = cropped(room, margin=int(reach_mm / room.grid.spacing_mm[0]))
+    for number, organ in enumerate(template.organs.values(), start=1):
+        paste(numbers, Volume(organ.mask.voxels * np.uint8(number), organ.mask.affine), organ.mask)
+
+    coarse = numbers.voxels[::_DEPTH_STRIDE, ::_DEPTH_STRIDE, ::_DEPTH_STRIDE]
+    nearest = coarse[tuple(ndimage.distance_transform_edt(coarse == 0, return_distances=False, return_indices=True))]
+    nearest = np.where(numbers.voxels > 0, numbers.voxels, _refined(nearest, numbers.grid.shape))
+    return {
+        name: Sites.of(organ, Volume(nearest == number, numbers.affine))
+        for number, (name, organ) in enumerate(template.organs.items(), start=1)
+    }
+
+
+def _refined(coarse: Array, shape: tuple[int, ...]) -> Array:
+    for axis, size in enumerate(shape):
+        coarse = coarse.take(np.arange(size) // _DEPTH_STRIDE, axis)
+    return coarse
 
 
 def _depth_mm(mask: Volume) -> Volume:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hndf_med.errors import InputError
 from hndf_med.propagation.organs import MappedOrgan
 
 
@@ -15,6 +16,16 @@ class Transferred:
     warnings: Sequence[str] = ()
 
 
+def reaching(organs: Sequence[str], target: MappedOrgan) -> tuple[list[str], list[str]]:
+    """Those of the `organs` that the target has, and a warning for each of the others."""
+    shared = [name for name in organs if name in target.organs]
+    lost = [name for name in organs if name not in shared]
+    losses = [f"what belongs to {name} is left out, since {target.case} has no mesh of it" for name in lost]
+    if not shared:
+        raise InputError(f"nothing can be carried: {'; '.join(losses)}.")
+    return shared, losses
+
+
 @dataclass(frozen=True)
 class Transferable:
     """Landmarks, a mesh, labels or an image, on the organ that they belong to.
@@ -24,9 +35,11 @@ class Transferable:
         write: Carries the content to a target, and writes it to a path.
         columns: The keys of the values that `write` returns.
         warnings: Reasons to doubt the file, whatever the target.
+        organs: The names of the organs whose maps it goes by.
     """
 
     suffix: str
     write: Callable[[MappedOrgan, Path], Transferred]
     columns: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    organs: Sequence[str] = ("",)

@@ -1,6 +1,7 @@
 """Label maps and images, made ready to transfer."""
 
 import logging
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -8,13 +9,13 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from hndf_med.errors import InputError
-from hndf_med.geometry.resampling import OrganLabels, as_label_map, interpolated, label_counts, looks_like_labels
+from hndf_med.geometry.resampling import as_label_map, interpolated, label_counts, looks_like_labels
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.masks import open_image, read_volume, write_volume
-from hndf_med.propagation.belonging import Owner, check_image, check_labels_within
+from hndf_med.propagation.belonging import Owner, check_image, check_labels_among, covered_organs, labels_by_organ
 from hndf_med.propagation.carry import carry_voxels, on_grid
 from hndf_med.propagation.organs import MappedOrgan
-from hndf_med.propagation.transferable import Transferable, Transferred
+from hndf_med.propagation.transferable import Transferable, Transferred, reaching
 
 VolumeKind: TypeAlias = Literal["labels", "image"]
 
@@ -42,39 +43,53 @@ def _load_labels(path: Path, volume: Volume, owner: Owner) -> Transferable:
     mend = owner.mending.of_volume(path, stored, volume.grid, is_labels=True)
     labels = Volume(stored.voxels, mend @ stored.affine)
 
-    within = OrganLabels.of(labels, source.mask)
-    if not within.values:
+    within = {name: own for name, own in labels_by_organ(labels, owner).items() if own.values}
+    if not within:
+        lacking = f"It has no mesh of {', '.join(source.lacking)}. " if source.lacking else ""
         raise InputError(
-            f"{path}: has no label within {source.description}. {owner.remedy} "
+            f"{path}: has no label within {source.description}. {owner.remedy} {lacking}"
             "A tumour is carried only if its label was joined to the organ's when the case was registered."
         )
-    warnings = check_labels_within(path, labels, Grid(volume.grid.shape, mend @ volume.affine), within, owner)
-    if outside := sorted(label_counts(labels.voxels).keys() - {0, *within.values}):
+    warnings = check_labels_among(path, labels, Grid(volume.grid.shape, mend @ volume.affine), within, owner)
+    values = sorted({value for own in within.values() for value in own.values})
+    if outside := sorted(label_counts(labels.voxels).keys() - {0, *values}):
+        warnings += _source_losses(source)
         _logger.info("Labels that lie outside the organ are not carried: %s.", ", ".join(map(str, outside)))
 
     names = {segment.value: segment.name for segment in open_image(path).segments}
-    columns = {value: f"label_{value}_ml" for value in within.values} | {0: "unlabelled_ml"}
+    columns = {value: f"label_{value}_ml" for value in values} | {0: "unlabelled_ml"}
 
     def write(target: MappedOrgan, out: Path) -> Transferred:
-        carried = carry_voxels(within.at, source, target)
+        shared, losses = reaching(list(within), target)
+        carried = {name: carry_voxels(within[name].at, source.organs[name], target.organs[name]) for name in shared}
         write_volume(out, on_grid(carried, target), names=names, forms=target.forms)
 
-        counts = label_counts(carried)
-        voxel_ml = target.grid.voxel_mm3 / 1000
-        return Transferred({column: round(counts.get(value, 0) * voxel_ml, 3) for value, column in columns.items()})
+        volumes_ml: Counter[int] = Counter()
+        for name, own in carried.items():
+            voxel_ml = target.organs[name].grid.voxel_mm3 / 1000
+            volumes_ml.update({value: count * voxel_ml for value, count in label_counts(own).items()})
+        return Transferred({column: round(float(volumes_ml[value]), 3) for value, column in columns.items()}, losses)
 
-    return Transferable(".seg.nrrd" if names else ".nii.gz", write, list(columns.values()), warnings)
+    return Transferable(".seg.nrrd" if names else ".nii.gz", write, list(columns.values()), warnings, list(within))
 
 
 def _load_image(path: Path, stored: Volume, owner: Owner) -> Transferable:
     mend = owner.mending.of_volume(path, stored, stored.grid, is_labels=False)
     image = Volume(stored.voxels, mend @ stored.affine)
-    warnings = check_image(path, image, owner)
+    source = owner.organ
+    warnings = check_image(path, image, owner) + _source_losses(source)
+    covered = covered_organs(image.grid, source)
     lowest = np.nanmin(image.voxels)
+    read = partial(interpolated, image, outside=lowest)
 
     def write(target: MappedOrgan, out: Path) -> Transferred:
-        carried = carry_voxels(partial(interpolated, image, outside=lowest), owner.organ, target)
+        shared, losses = reaching(covered, target)
+        carried = {name: carry_voxels(read, source.organs[name], target.organs[name]) for name in shared}
         write_volume(out, on_grid(carried, target, outside=lowest), forms=target.forms)
-        return Transferred()
+        return Transferred(warnings=losses)
 
-    return Transferable(".nii.gz", write, warnings=warnings)
+    return Transferable(".nii.gz", write, warnings=warnings, organs=covered)
+
+
+def _source_losses(source: MappedOrgan) -> list[str]:
+    return [f"what belongs to {name} is left out, since {source.case} has no mesh of it" for name in source.lacking]

@@ -1,10 +1,10 @@
 """Write the report that suits a folder of results."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from hndf_med.analysis.organs import organ_views
 from hndf_med.errors import InputError
-from hndf_med.io.meshes import MESH_SUFFIXES
 from hndf_med.io.protection import ProtectedFiles
 from hndf_med.io.records import SUMMARY, read_run
 from hndf_med.io.tables import read_table
@@ -29,11 +29,10 @@ def write_report(folder: Path, *, out: Path | None = None, cases: Sequence[str] 
     _refuse_to_replace(page, sheet, overwrite=overwrite)
 
     run = read_run(folder)
-    meshes = {path.stem: path for path in sorted(folder.glob("meshes/[!.]*")) if path.suffix in MESH_SUFFIXES}
     if run and run.command == "register":
         _write_registration(folder, page, sheet, cases)
-    elif meshes and (folder / SUMMARY).is_file():
-        _write_generation(folder, page, sheet, [meshes[case] for case in _chosen(folder, meshes, cases)])
+    elif (folder / SUMMARY).is_file() and (meshes := _meshes(RegisteredFolder(folder))):
+        _write_generation(folder, page, sheet, {case: meshes[case] for case in _chosen(folder, meshes, cases)})
     elif cases:
         raise InputError(f"{folder}: `case=` is only for registered and generated folders. Leave it out.")
     elif (folder / _HISTORY).is_file():
@@ -60,11 +59,20 @@ def _refuse_to_replace(page: Path, sheet: Path, *, overwrite: bool) -> None:
 
 def _write_registration(folder: Path, page: Path, sheet: Path, cases: Sequence[str]) -> None:
     registered = RegisteredFolder(folder)
-    rows = {row["case"]: row for row in registered.summary}
-    write_registration_report(page, sheet, registered, [rows[case] for case in _chosen(folder, rows, cases)])
+    chosen = set(_chosen(folder, {row["case"] for row in registered.summary}, cases))
+    write_registration_report(page, sheet, registered, [row for row in registered.summary if row["case"] in chosen])
 
 
-def _write_generation(folder: Path, page: Path, sheet: Path, meshes: Sequence[Path]) -> None:
+def _meshes(folder: RegisteredFolder) -> dict[str, dict[str, Path]]:
+    """By case and organ."""
+    views = organ_views(folder, folder.organs)
+    return {
+        case: {organ: view.mesh_file(case) for organ, view in views.items() if case in view.cases}
+        for case in folder.cases
+    }
+
+
+def _write_generation(folder: Path, page: Path, sheet: Path, meshes: Mapping[str, Mapping[str, Path]]) -> None:
     from hndf_med.report.generation import write_generation_report
 
     write_generation_report(page, sheet, name=folder.resolve().name, meshes=meshes)
@@ -72,17 +80,15 @@ def _write_generation(folder: Path, page: Path, sheet: Path, meshes: Sequence[Pa
 
 def _write_training(folder: Path, page: Path, sheet: Path) -> None:
     """A model's folder is made to be shared, so a page in it names no patient."""
-    from hndf_med.model.weights import load_organ_model
+    from hndf_med.model.weights import load_anatomy
     from hndf_med.training.case_list import CASE_LIST, case_list_path
 
-    model = load_organ_model(folder)
     case_lists = (case_list_path(folder), folder / CASE_LIST)  # version 0.1 kept it inside
     write_training_report(
         page,
         sheet,
         name=folder.resolve().name,
-        organ=model.organ,
-        template=model.template_mm,
+        templates={organ: part.template_mm for organ, part in load_anatomy(folder).organs.items()},
         history=read_table(folder / _HISTORY, required=("stage", "step", "loss")),
         cohort=next((read_table(path) for path in case_lists if path.is_file()), []),
         name_cases=not page.parent.resolve().is_relative_to(folder.resolve()),

@@ -1,6 +1,6 @@
 """The report of a generated folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,16 +8,15 @@ import numpy as np
 
 from hndf_med.evaluation.realism import sharp_bend_degrees
 from hndf_med.geometry.spaces import Points
-from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.surface import Surface, in_correspondence
 from hndf_med.io.meshes import read_mesh
+from hndf_med.report.cases import ShownCase, pack_cases
 from hndf_med.report.document import write_document
-from hndf_med.report.fits import CASE, VOLUME
-from hndf_med.report.packing import Topology
+from hndf_med.report.fits import CASE, ORGAN, VOLUME, organ_sections
 from hndf_med.report.sections import (
     Chart,
     Column,
     Fact,
-    PackedCase,
     Row,
     Section,
     Series,
@@ -27,7 +26,7 @@ from hndf_med.report.sections import (
     picture_section,
     table_section,
 )
-from hndf_med.report.sheet import SHEET_CASES, write_contact_sheet
+from hndf_med.report.sheet import SHEET_CASES, write_patients_sheet
 from hndf_med.threads import parallel_map
 
 _AREA = Column("area_cm2", "Area (cm²)", 1)
@@ -36,59 +35,70 @@ _BEND = Column("bend", "Sharpest bends (°)", 1)
 
 @dataclass(frozen=True)
 class _Listed:
-    """A shape's row, and its vertices if it has the first shape's triangles."""
+    """A shape's row, and its vertices if it has the triangles of its organ's first shape."""
 
     row: Row
     vertices: Points | None
 
 
-def write_generation_report(path: Path, sheet: Path, *, name: str, meshes: Sequence[Path]) -> None:
-    shown = {mesh.stem: read_mesh(mesh) for mesh in meshes[:SHEET_CASES]}
-    write_contact_sheet(sheet, shown, caption=f"The first {len(shown)} of {len(meshes)} synthetic organs.")
+def write_generation_report(path: Path, sheet: Path, *, name: str, meshes: Mapping[str, Mapping[str, Path]]) -> None:
+    """`meshes` go by case and organ."""
+    files = [(case, organ, file) for case, own in meshes.items() for organ, file in own.items()]
+    organs = list(dict.fromkeys(organ for _, organ, _ in files))
+    shown = {
+        case: {organ: read_mesh(file) for organ, file in meshes[case].items()} for case in list(meshes)[:SHEET_CASES]
+    }
+    noun = "patients" if len(organs) > 1 else "organs"
+    write_patients_sheet(sheet, shown, organs, caption=f"The first {len(shown)} of {len(meshes)} synthetic {noun}.")
 
-    first = shown[meshes[0].stem]
-    shapes = sorted(parallel_map(lambda mesh: _listed(mesh, first), meshes), key=lambda shape: -shape.row[_BEND.key])
+    firsts = {organ: read_mesh(next(own[organ] for own in meshes.values() if organ in own)) for organ in organs}
+    listed = parallel_map(lambda each: _listed(*each, firsts), files)
+    shapes = sorted(listed, key=lambda shape: -shape.row[_BEND.key])
     rows = [shape.row for shape in shapes]
 
     sections = [
-        _listing(shapes, first),
+        _listing(shapes, firsts),
+        *organ_sections(rows, organs, [VOLUME, _AREA, _BEND]),
         picture_section("Side by side", "From the front and from below, all at one scale.", sheet),
-        _sizes(rows),
+        charts_section("Sizes", "", [_sizes(rows, organ) for organ in organs]),
     ]
-    facts = [Fact("Shapes", str(len(meshes))), *median_facts(rows, [VOLUME, _AREA])]
-    write_document(path, "Synthetic organs", name, facts, sections)
+    sizes = [Fact("Organs in each", str(len(organs)))] if len(organs) > 1 else median_facts(rows, [VOLUME, _AREA])
+    write_document(path, f"Synthetic {noun}", name, [Fact("Shapes", str(len(meshes))), *sizes], sections)
 
 
-def _listed(mesh: Path, first: Surface) -> _Listed:
-    surface = read_mesh(mesh)
+def _listed(case: str, organ: str, file: Path, firsts: Mapping[str, Surface]) -> _Listed:
+    surface = read_mesh(file)
     row = {
-        CASE.key: mesh.stem,
+        CASE.key: case,
+        ORGAN.key: organ,
         VOLUME.key: surface.volume / 1000,
         _AREA.key: surface.area / 100,
         _BEND.key: sharp_bend_degrees(surface),
     }
-    return _Listed(row, surface.vertices.astype(np.float32) if np.array_equal(surface.faces, first.faces) else None)
+    return _Listed(row, surface.vertices.astype(np.float32) if in_correspondence(surface, firsts[organ]) else None)
 
 
-def _listing(shapes: Sequence[_Listed], first: Surface) -> Section:
+def _listing(shapes: Sequence[_Listed], firsts: Mapping[str, Surface]) -> Section:
     title = "Shapes, most creased first"
     note = "Sharpest bends: the angle between neighbouring triangles that 1 % of the edges exceed."
-    columns = [CASE, VOLUME, _AREA, _BEND]
+    columns = [CASE, ORGAN, VOLUME, _AREA, _BEND]
     rows = [shape.row for shape in shapes]
 
-    vertices = [shape.vertices for shape in shapes if shape.vertices is not None]
-    if len(vertices) < len(shapes):
+    if any(shape.vertices is None for shape in shapes):
         note += " There is no 3D view, because the files do not share one triangle list. STL does not keep it."
         return table_section(title, note, columns, rows)
 
-    topology = Topology(first)
-    fields = parallel_map(topology.field, vertices)
-    cases = [PackedCase(row[CASE.key], vertices=field) for row, field in zip(rows, fields, strict=True)]
-    mean = ("Mean shape", np.mean(vertices, axis=0))
-    return cases_section(title, note, columns=columns, rows=rows, cases=cases, topology=topology, reference=mean)
+    def mean(organ: str) -> Surface:
+        vertices = np.array([shape.vertices for shape in shapes if shape.row[ORGAN.key] == organ])
+        return firsts[organ].with_vertices(vertices.mean(axis=0, dtype=float))
+
+    cases = [ShownCase(shape.row[CASE.key], shape.row[ORGAN.key], shape.vertices) for shape in shapes]
+    remedy = "For it, run hndf-med report with --case and its name."
+    packed = pack_cases(cases, {organ: mean(organ) for organ in firsts}, remedy=remedy)
+    return cases_section(title, note, columns=columns, rows=rows, cases=packed, reference_name="Mean shape")
 
 
-def _sizes(rows: Sequence[Row]) -> Section:
-    volumes, areas, names = ([row[column.key] for row in rows] for column in (VOLUME, _AREA, CASE))
-    chart = Chart("Area against volume", VOLUME.label, _AREA.label, [Series("", volumes, areas, names)])
-    return charts_section("Sizes", "", [chart])
+def _sizes(rows: Sequence[Row], organ: str) -> Chart:
+    own = [row for row in rows if row[ORGAN.key] == organ]
+    volumes, areas, names = ([row[column.key] for row in own] for column in (VOLUME, _AREA, CASE))
+    return Chart(organ or "Area against volume", VOLUME.label, _AREA.label, [Series("", volumes, areas, names)])

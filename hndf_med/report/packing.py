@@ -5,7 +5,7 @@ from base64 import b64encode
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.csgraph import depth_first_order
+from scipy.sparse.csgraph import connected_components, depth_first_order
 
 from hndf_med.geometry.meshing import mask_surface
 from hndf_med.geometry.spaces import Array, apply_affine
@@ -73,9 +73,10 @@ class Topology:
     """
 
     def __init__(self, surface: Surface) -> None:
-        reached = depth_first_order(directed_edges(surface), 0, return_predecessors=False)
-        unreached = np.setdiff1d(np.arange(len(surface.vertices)), reached)
-        self._walk = np.concatenate([reached, unreached])
+        edges = directed_edges(surface)
+        starts = np.unique(connected_components(edges, connection="strong")[1], return_index=True)[1]
+        walks = np.concatenate([depth_first_order(edges, start, return_predecessors=False) for start in starts])
+        self._walk = walks[np.sort(np.unique(walks, return_index=True)[1])]
         self.packed = PackedTopology(_deflated(surface.faces.astype("<i4")), _deflated(self._walk.astype("<i4")))
 
     def field(self, values: Array) -> PackedField:

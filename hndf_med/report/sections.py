@@ -1,17 +1,20 @@
 """What a report is made of. The scripts in page/ draw each kind of section."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from hndf_med.geometry.spaces import Array, Points
+from hndf_med.analysis.organs import Organs
+from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
+from hndf_med.report.cases import PackedCases
 from hndf_med.report.numbers import format_number, number
-from hndf_med.report.packing import PackedField, PackedMask, PackedPieces, Topology
+from hndf_med.report.organs import Rgb, organ_colours
+from hndf_med.report.packing import Topology
 
 Row = Mapping[str, Any]
 Tone = Literal["", "ok", "warning", "failed"]
@@ -27,14 +30,14 @@ class Fact:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Statement:
     """One sentence of a conclusion.
 
     Attributes:
         text: The sentence.
         detail: Smaller print under it, such as a size, an interval and a p-value.
         tone: "ok" marks a positive finding and "warning" a caution.
-        section: The title of the section that shows it, to which the finding then links.
+        section: The title of the section that shows it, to which the sentence then links.
     """
 
     text: str
@@ -75,6 +78,15 @@ class Scale:
 
 
 @dataclass(frozen=True)
+class Categories:
+    """A colour for each whole number from zero, in the order of `colours`, which holds them by name."""
+
+    name: str
+    legend: str
+    colours: Sequence[tuple[str, Rgb]]
+
+
+@dataclass(frozen=True)
 class Series:
     """Named points, or without names a line. A point opens the case of its name, if the report lists that case."""
 
@@ -94,33 +106,6 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class PackedCase:
-    """One case of `cases_section`. `Topology.field` packs what lies on its vertices; a failed case has none of that.
-
-    Attributes:
-        name: The case's name.
-        message: What sets the case apart, such as why it has no mesh.
-        vertices: Its mesh.
-        values: What the section's scale colours.
-        unseen: 1 at the vertices beyond the end of the scan.
-        mask: What the slices show.
-        note: Small print.
-        warnings: Each is listed on its own line.
-        dropped: What cleaning left out of the mask.
-    """
-
-    name: str
-    message: str = ""
-    vertices: PackedField | None = None
-    values: PackedField | None = None
-    unseen: PackedField | None = None
-    mask: PackedMask | None = None
-    note: str = ""
-    warnings: Sequence[str] = ()
-    dropped: PackedPieces | None = None
-
-
-@dataclass(frozen=True)
 class Section:
     kind: Literal["conclusion", "cases", "modes", "maps", "table", "charts", "picture"]
     title: str
@@ -128,8 +113,8 @@ class Section:
     content: Row
 
 
-def conclusion_section(title: str, note: str, findings: Sequence[Finding]) -> Section:
-    return Section("conclusion", title, note, {"findings": findings})
+def conclusion_section(title: str, note: str, statements: Sequence[Statement]) -> Section:
+    return Section("conclusion", title, note, {"statements": statements})
 
 
 def table_section(
@@ -153,22 +138,14 @@ def cases_section(
     *,
     columns: Sequence[Column],
     rows: Sequence[Row],
-    cases: Iterable[PackedCase],
-    topology: Topology,
-    reference: tuple[str, Points],
+    cases: PackedCases,
+    reference_name: str,
     scale: Scale | None = None,
+    unseen_legend: str = "Beyond the scan, so inferred",
 ) -> Section:
-    """A table with a case to look at for each row. `reference` names the shape whose positions colour the others."""
-    reference_name, reference_vertices = reference
-    content = {
-        "table": _table(columns, rows),
-        "cases": list(cases),
-        "topology": topology.packed,
-        "scale": scale,
-        "reference_name": reference_name,
-        "reference": topology.field(reference_vertices),
-    }
-    return Section("cases", title, note, content)
+    """A table with a case to look at for each row. The positions of the cases' references can colour them."""
+    content = {"table": _table(columns, rows), **vars(cases), "reference_name": reference_name, "scale": scale}
+    return Section("cases", title, note, content | {"unseen_legend": unseen_legend})
 
 
 def maps_section(
@@ -176,7 +153,7 @@ def maps_section(
     note: str,
     shapes: Mapping[str, Surface],
     *,
-    maps: Sequence[tuple[Scale, Array]] = (),
+    maps: Sequence[tuple[Scale | Categories, Array]] = (),
     outlined: Array | None = None,
     outline_legend: str = "Significant",
     facts: Sequence[Fact] = (),
@@ -201,25 +178,31 @@ def modes_section(
     mean: Surface,
     modes: Mapping[str, Array],
     scale: Scale,
-    spread: tuple[Scale, Array],
+    maps: Sequence[tuple[Scale | Categories, Array]],
     scores: Chart | None = None,
 ) -> Section:
     """A slider for each of `modes`, which holds by label the (vertices, 3) offsets in mm of one standard deviation.
 
-    `scale` colours the movement from the mean, and `spread` is a second map to choose.
+    `scale` colours the movement from the mean, and `maps` are other colourings to choose.
     """
     topology = Topology(mean)
-    spread_scale, spread_values = spread
     content = {
         "topology": topology.packed,
         "mean": topology.field(mean.vertices),
         "modes": [{"label": label, "offsets": topology.field(offsets)} for label, offsets in modes.items()],
         "scale": scale,
-        "spread": topology.field(spread_values),
-        "spread_scale": spread_scale,
+        "maps": [{"scale": own, "values": topology.field(values)} for own, values in maps],
         "scores": scores,
     }
     return Section("modes", title, note, content)
+
+
+def organ_maps(organs: Organs, mesh: Surface) -> list[tuple[Scale | Categories, Array]]:
+    """The map that gives each organ its colour, if there are several."""
+    if not organs.are_several:
+        return []
+    colours = organ_colours(organs.names)
+    return [(Categories("Organs", "", [(name, colours[name]) for name in organs.names]), organs.numbers(mesh) - 1)]
 
 
 def median_facts(rows: Sequence[Row], columns: Sequence[Column]) -> list[Fact]:

@@ -12,8 +12,9 @@ from PIL.PngImagePlugin import PngInfo
 
 from hndf_med.geometry.render import SIDES, camera, render
 from hndf_med.geometry.spaces import Array
-from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.surface import Surface, joined
 from hndf_med.io.files import atomic
+from hndf_med.report.organs import Rgb, organ_colours, vertex_colours
 from hndf_med.threads import parallel_map
 
 SHEET_FILE = "contact_sheet.png"
@@ -22,6 +23,7 @@ SHEET_CASES = 18  # the most that a report's sheet shows
 _TEXT_PX = 14
 _LINE_PX = 24
 _MARGIN_PX = 12
+_KEY_NAME_PX = 240
 _INK = "#1c2430"
 _FAINT = "#7a8594"
 _OVERSAMPLING = 2
@@ -77,6 +79,7 @@ def write_contact_sheet(
     size: int = 240,
     colours: Mapping[str, Array] | None = None,
     caption: str = "",
+    key: Mapping[str, Rgb] | None = None,
 ) -> None:
     """Draw each surface under its name, with orientation letters and a scale bar.
 
@@ -88,6 +91,7 @@ def write_contact_sheet(
         size: The width of one view, in pixels.
         colours: By name, (vertices, 3) red, green and blue from 0 to 1.
         caption: A line for the foot of the sheet.
+        key: By what each means, colours from 0 to 255 to explain above that line.
     """
     cell = _Cell.holding(surfaces.values(), [SIDES[side] for side in sides], size)
     rows, columns = _rows_and_columns(len(surfaces), columns, cell)
@@ -95,7 +99,8 @@ def write_contact_sheet(
 
     foot_width = int(size / 2 + font.getlength(caption)) + 120  # the scale bar, the caption and the bar's label
     width = max(columns * size + 2 * _MARGIN_PX, foot_width)
-    height = rows * cell.height + 2 * _MARGIN_PX + _LINE_PX
+    swatches = _key_places(key or {}, width, top=_MARGIN_PX + rows * cell.height)
+    height = max((y + _LINE_PX for _, y in swatches), default=_MARGIN_PX + rows * cell.height) + _LINE_PX + _MARGIN_PX
     sheet = Image.new("RGB", (width, height), "white")
     pen = ImageDraw.Draw(sheet)
 
@@ -109,8 +114,31 @@ def write_contact_sheet(
         sheet.paste(image, (left, top))
         pen.text((left + size / 2, top + _LINE_PX / 2), _legible(name, size), _INK, font, "mm")
 
+    for (name, rgb), (x, y) in zip((key or {}).items(), swatches, strict=True):
+        pen.rectangle((x, y + 5, x + _TEXT_PX, y + 5 + _TEXT_PX), rgb)
+        pen.text((x + _LINE_PX, y + _LINE_PX / 2), _legible(name, _KEY_NAME_PX), _INK, font, "lm")
+
     _draw_foot(sheet, cell, caption)
     _save(sheet, Path(path))
+
+
+def write_patients_sheet(
+    path: Path,
+    patients: Mapping[str, Mapping[str, Surface]],
+    organs: Sequence[str],
+    *,
+    columns: int | None = None,
+    caption: str = "",
+    lone_colours: Array | None = None,
+) -> None:
+    """Each patient's organs together, each in its colour among all the `organs`. A lone organ has `lone_colours`."""
+    key = {organ: rgb for organ, rgb in organ_colours(organs).items() if organ}
+    surfaces = {name: joined(list(own.values())) for name, own in patients.items()}
+    if key:
+        colours = {name: vertex_colours(own, key) for name, own in patients.items()}
+    else:
+        colours = {} if lone_colours is None else dict.fromkeys(patients, lone_colours)
+    write_contact_sheet(path, surfaces, columns=columns, colours=colours, caption=caption, key=key)
 
 
 def position_colours(reference: Surface) -> Array:
@@ -137,6 +165,21 @@ def _rows_and_columns(count: int, columns: int | None, cell: _Cell) -> tuple[int
     ideal_columns = math.ceil(math.sqrt(_SHEET_ASPECT * count * cell.height / cell.width))
     rows = math.ceil(count / ideal_columns)
     return rows, math.ceil(count / rows)
+
+
+def _key_places(names: Iterable[str], width: int, *, top: int) -> list[tuple[float, int]]:
+    """The top left corner of each swatch and its name, in as many lines as they need."""
+    places = []
+    x = float(_MARGIN_PX)
+    y = top
+    for name in names:
+        length = 2 * _LINE_PX + ImageFont.load_default(_TEXT_PX).getlength(_legible(name, _KEY_NAME_PX))
+        if x + length > width:
+            x = _MARGIN_PX
+            y += _LINE_PX
+        places.append((x, y))
+        x += length
+    return places
 
 
 def _draw_letters(picture: Image.Image, axes: Array) -> None:

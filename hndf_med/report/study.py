@@ -5,18 +5,25 @@ from pathlib import Path
 
 import numpy as np
 
+from hndf_med.analysis.contact import CONTACT_MM, USUAL_SHARE, Contact
 from hndf_med.analysis.findings import Effect, Omnibus, SurfaceTest
+from hndf_med.analysis.gaps import presence
+from hndf_med.analysis.measures import VOLUME
+from hndf_med.analysis.organs import organ_column
 from hndf_med.analysis.outliers import WORTH_A_LOOK
 from hndf_med.analysis.study import CaseScore, Study
+from hndf_med.geometry.spaces import Array
+from hndf_med.geometry.surface import Surface
 from hndf_med.report import study_charts, study_words
+from hndf_med.report.cases import ShownCase, pack_cases
 from hndf_med.report.document import write_document
 from hndf_med.report.fits import CASE
 from hndf_med.report.numbers import format_figures, format_p, format_share
-from hndf_med.report.packing import Topology
+from hndf_med.report.organs import NO_ORGAN_RGB, drawn_apart, organ_colours
 from hndf_med.report.sections import (
+    Categories,
     Column,
     Fact,
-    PackedCase,
     Scale,
     Section,
     cases_section,
@@ -24,11 +31,11 @@ from hndf_med.report.sections import (
     conclusion_section,
     maps_section,
     modes_section,
+    organ_maps,
 )
-from hndf_med.report.sheet import write_contact_sheet
-from hndf_med.report.study_tables import left_out_section, measures_section, prediction_sections
+from hndf_med.report.sheet import write_patients_sheet
+from hndf_med.report.study_tables import left_out_section, measures_section, pairs_section, prediction_sections
 from hndf_med.report.study_words import measure_label, per_unit
-from hndf_med.threads import parallel_map
 
 _SLIDERS = 8
 _CASE_MEASURES = ("volume_ml", "length_mm", "thickness_mm")  # the table of cases has no room for all
@@ -36,13 +43,16 @@ _P_SCALE = Scale("Corrected p", "(p)", 2, "Corrected p-value.", p_value=True)
 
 
 def write_study_report(path: Path, study: Study) -> None:
-    sections = [conclusion_section("Conclusion", "", study_words.findings(study))]
+    sections = [conclusion_section("Conclusion", "", study_words.conclusion(study))]
     sections += [_omnibus(study, test) if isinstance(test, Omnibus) else _effect(study, test) for test in study.tests]
     if study.tests:
         sections.append(measures_section(study))
     if study.predictions:
         sections += prediction_sections(study)
-    sections += [_modes(study), _cases(study)]
+    sections.append(_modes(study))
+    if study.contact:
+        sections += [_contact(study, study.contact), pairs_section(study.contact)]
+    sections.append(_cases(study))
     if study.left_out:
         sections.append(left_out_section(study))
     if len(study.quality.compactness):
@@ -51,18 +61,18 @@ def write_study_report(path: Path, study: Study) -> None:
 
     size_removed = study.shape_model.size_removed
     subtitle = "Aligned by position, orientation and size" if size_removed else "Aligned rigidly, so size counts"
-    write_document(path, f"Shape study: {study.organ}", subtitle, _facts(study), sections)
+    write_document(path, f"Shape study: {study.organ}", subtitle + study_words.drawn_as(study), _facts(study), sections)
 
 
 def write_modes_sheet(path: Path, study: Study) -> None:
     model = study.shape_model
     weights = (-2, -1, 0, 1, 2)
     shapes = {
-        f"mode {mode + 1}, {weight:+} SD": model.mesh(weight * np.eye(mode + 1)[mode])
+        f"mode {mode + 1}, {weight:+} SD": model.organs.split(model.mesh(weight * np.eye(mode + 1)[mode]))
         for mode in range(min(3, len(model.modes)))
         for weight in weights
     }
-    write_contact_sheet(path, shapes, columns=len(weights))
+    write_patients_sheet(path, shapes, model.organs.names, columns=len(weights))
 
 
 def _facts(study: Study) -> list[Fact]:
@@ -72,12 +82,32 @@ def _facts(study: Study) -> list[Fact]:
     return [*facts, Fact("Modes for 95 % of the variance", str(modes))]
 
 
+def _means(study: Study) -> dict[str, Surface]:
+    """The shapes to show maps on. Neighbours hide each other, so several organs come first drawn apart."""
+    mean = study.shape_model.mean
+    apart = {"Drawn apart": drawn_apart(study.organs.split(mean))} if study.organs.are_several else {}
+    return apart | {"Mean shape": mean}
+
+
+def _contact(study: Study, contact: Contact) -> Section:
+    colours = organ_colours(study.organs.names)
+    neighbours = [("none", NO_ORGAN_RGB), *((organ, colours[organ]) for organ in study.organs.names)]
+    usual = f"The organ that touches most often, where that is in {format_share(USUAL_SHARE)} of the patients or more."
+    maps: list[tuple[Scale | Categories, Array]] = [
+        (Scale("Contact", "%", 100, "Patients in whom the place touches another organ, in %."), 100 * contact.share),
+        (Categories("Neighbour", usual, neighbours), contact.neighbour),
+        *organ_maps(study.organs, study.shape_model.mean),
+    ]
+    note = f"A place touches if it lies within {CONTACT_MM:g} mm of another organ."
+    return maps_section(study_words.CONTACT_TITLE, note, _means(study), maps=maps)
+
+
 def _omnibus(study: Study, test: Omnibus) -> Section:
     f_scale = Scale("F", "(F)", test.f.max(), "The F statistic. The contrasts below give the directions.")
     return maps_section(
         test.title,
         _test_note(test, "every vertex"),
-        {"Mean shape": study.shape_model.mean},
+        _means(study),
         maps=[(f_scale, test.f), (_P_SCALE, -np.log10(test.p_corrected))],
         outlined=test.significant,
         outline_legend=study_words.OUTLINE,
@@ -105,7 +135,7 @@ def _effect(study: Study, effect: Effect) -> Section:
         limit = np.abs(effect.effect_size).max()
         maps.append((Scale("Effect size", "SD", limit, f"In SD. {legend}", signed=True), effect.effect_size))
 
-    shapes = {"Mean shape": study.shape_model.mean}
+    shapes = _means(study)
     if effect.ends:
         shapes |= zip(_end_names(effect), effect.ends, strict=True)
     family = "every vertex" + (f" in {effect.contrasts} contrasts" if effect.contrasts > 1 else "")
@@ -130,6 +160,8 @@ def _end_names(effect: Effect) -> list[str]:
 
 def _test_note(test: SurfaceTest, family: str) -> str:
     note = f"{study_words.sample_words(test)} {test.permutations:,} permutations, corrected for testing {family}."
+    if test.parts:
+        note += " Each organ is tested on the cases that have it, and moves with its place among the others."
     return note if test.significant.any() else f"{note} No vertex is significant, so the colours may be chance."
 
 
@@ -138,6 +170,8 @@ def _test_facts(test: Omnibus | Effect) -> list[Fact]:
         Fact("Significant share of the surface", format_share(test.significant_area)),
         Fact("Smallest corrected p", format_p(test.p_corrected.min())),
     ]
+    if test.parts:
+        return facts
     if isinstance(test, Effect) and test.volume.estimate is not None:
         facts.append(Fact(f"Volume{per_unit(test)}", f"{format_figures(test.volume.estimate, signed=True)} mL"))
     return [*facts, Fact("p for volume", format_p(test.volume.p))]
@@ -154,14 +188,16 @@ def _modes(study: Study) -> Section:
         mean=model.mean,
         modes={study_words.mode_label(study, mode): movement for mode, movement in enumerate(movements_mm)},
         scale=Scale("Movement", "mm", np.abs(movements_mm).max(), moved, signed=True),
-        spread=(Scale("Variability", "mm", np.percentile(model.sd_mm, 95), spread), model.sd_mm),
+        maps=[
+            (Scale("Variability", "mm", np.percentile(model.sd_mm, 95), spread), model.sd_mm),
+            *organ_maps(model.organs, model.mean),
+        ],
         scores=study_charts.mode_scores(study) if len(model.modes) > 1 else None,
     )
 
 
 def _cases(study: Study) -> Section:
     mean = study.shape_model.mean
-    topology = Topology(mean)
     cases = sorted(study.cases, key=lambda case: -case.outlier_score)
 
     modes = [Column(f"mode {k}", f"Mode {k + 1} (SD)", 1) for k in range(min(2, len(study.shape_model.modes)))]
@@ -170,7 +206,8 @@ def _cases(study: Study) -> Section:
         for effect in reversed(study.effects)
     }
     columns = [CASE, Column("score", "Outlier score (SD)", 1, mark_above=WORTH_A_LOOK)]
-    columns += [Column(measure, measure_label(measure), 1) for measure in _CASE_MEASURES]
+    measures = [organ_column(organ, VOLUME) for organ in study.organs.names if organ] or _CASE_MEASURES
+    columns += [Column(measure, measure_label(measure), 1) for measure in measures]
     rows = [
         {CASE.key: case.name, "score": case.outlier_score, **case.measures}
         | {column.key: score for column, score in zip(modes, case.scores_sd, strict=False)}
@@ -178,14 +215,13 @@ def _cases(study: Study) -> Section:
         for case in cases
     ]
 
-    def pack(case: CaseScore) -> PackedCase:
-        return PackedCase(
-            case.name,
-            "" if case.in_model else "Scored, but not part of the model.",
-            topology.field(case.vertices),
-            topology.field(case.unusual_sd),
-            warnings=case.warning.split("; ") if case.warning else (),
-        )
+    def shown(case: CaseScore) -> ShownCase:
+        reasons = [] if case.in_model else ["Scored, but not part of the model."]
+        reasons += filter(None, case.warning.split("; "))
+        reasons += [f"Lacks {', '.join(case.gaps)}."] if case.gaps else []
+        unseen = ~presence([case.gaps], study.organs, len(case.vertices))[0] if case.gaps else None
+        note = "Drawn as its mirror image, so L and R are swapped." if case.mirrored else ""
+        return ShownCase(case.name, "", case.vertices, case.unusual_sd, unseen, reasons, note)
 
     legend = "In standard deviations of the other cases. Red: lies outward of them. Blue: inward."
     return cases_section(
@@ -194,8 +230,8 @@ def _cases(study: Study) -> Section:
         f"One above {WORTH_A_LOOK:g} deserves a look: the mask may be faulty, or the organ unusual.",
         columns=[*columns, *modes, *tested],
         rows=rows,
-        cases=parallel_map(pack, cases),
-        topology=topology,
-        reference=("Mean shape", mean.vertices),
+        cases=pack_cases(list(map(shown, cases)), {"": mean}),
+        reference_name="Mean shape",
+        unseen_legend="Missing, so predicted from the other organs",
         scale=Scale("Deviation", "SD", 5, legend, signed=True),
     )

@@ -1,5 +1,6 @@
 """The tables of a study's report."""
 
+from hndf_med.analysis.contact import Contact
 from hndf_med.analysis.findings import Prediction
 from hndf_med.analysis.study import Study
 from hndf_med.report import study_charts, study_words
@@ -33,7 +34,7 @@ def measures_section(study: Study) -> Section:
     ]
     note = (
         "Effect sizes are in standard deviations, as Cohen's d is, and for a test of several groups partial η². "
-        "Each p is corrected for the number of contrasts, but not for the number of measures."
+        "Each p is corrected for the number of contrasts and organs, but not for the number of measures."
     )
     return table_section("Effects on each measure", note, columns, rows)
 
@@ -68,6 +69,22 @@ def prediction_sections(study: Study) -> list[Section]:
         table_section(study_words.PREDICTION_TITLE, note, columns, table),
         charts_section("Predicted against true", "", list(map(study_charts.prediction, study.predictions))),
     ]
+
+
+def pairs_section(contact: Contact) -> Section:
+    columns = [
+        Column("organ", "Organ"),
+        Column("neighbour", "Neighbour"),
+        Column("patients", "Patients with both", 0),
+        Column("touching", "Touching (%)", 0),
+        Column("median_area_mm2", "Median area (mm²)", 0),
+        Column("surface", "Share of the organ's surface (%)", 1),
+    ]
+    rows = [
+        vars(pair) | {"touching": 100 * pair.share_touching, "surface": 100 * pair.median_surface_share}
+        for pair in contact.pairs
+    ]
+    return table_section("Pairs that touch", "Areas are those of the first organ.", columns, rows)
 
 
 def left_out_section(study: Study) -> Section:

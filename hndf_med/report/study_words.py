@@ -1,8 +1,11 @@
 """What a study found, in sentences. The report opens with them, and `analyze` prints them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hndf_med.analysis.cells import some
+from hndf_med.analysis.contact import CONTACT_MM, Contact
 from hndf_med.analysis.findings import (
     SIGNIFICANCE,
     Attrition,
@@ -19,9 +22,10 @@ from hndf_med.analysis.outliers import WORTH_A_LOOK
 from hndf_med.analysis.study import Study
 from hndf_med.geometry.surface import Surface
 from hndf_med.report.numbers import format_figures, format_number, format_p, format_share
-from hndf_med.report.sections import Finding
+from hndf_med.report.sections import Statement
 
 CASES_TITLE = "Cases, most unusual first"
+CONTACT_TITLE = "Where neighbours touch"
 LEFT_OUT_TITLE = "Left out of some or all of the study"
 MODES_TITLE = "Modes of variation"
 PREDICTION_TITLE = "Prediction of patients who were held out"
@@ -30,19 +34,23 @@ OUTLINE = f"Corrected p ≤ {SIGNIFICANCE:g}"
 _UNITS = {"ml": "mL", "mm2": "mm²", "mm": "mm"}
 
 
-def findings(study: Study) -> list[Finding]:
+def conclusion(study: Study) -> list[Statement]:
     """The answers first, and then what to be careful of."""
-    mean = study.shape_model.mean
-    answers = [_omnibus(test) if isinstance(test, Omnibus) else _effect(test, mean) for test in study.tests]
+    answers = [statement for test in study.tests for statement in _answers(test, study)]
     answers += map(_prediction, study.predictions)
-    cautions = [*map(_attrition, study.attrition), *(Finding(note, tone="warning") for note in study.notes)]
-    return [*(answers or [_description(study)]), *cautions, _outliers(study)]
+    cautions = [*map(_attrition, study.attrition), *(Statement(note, tone="warning") for note in study.notes)]
+    return [*(answers or [_description(study)]), *_contact(study.contact), *cautions, _outliers(study)]
 
 
 def measure_label(column: str) -> str:
     """From head_volume_ml to "Head volume (mL)"."""
     name, _, unit = column.rpartition("_")
     return f"{name[0].upper()}{name[1:].replace('_', ' ')} ({_UNITS[unit]})"
+
+
+def drawn_as(study: Study) -> str:
+    """For a title over direction letters, which hold for one side of a pair."""
+    return f", drawn as the {study.side} one" if study.side else ""
 
 
 def mode_label(study: Study, mode: int) -> str:
@@ -74,7 +82,36 @@ def _p(p: float) -> str:
     return f"p {text}" if text.startswith("<") else f"p = {text}"
 
 
-def _effect(effect: Effect, mean: Surface) -> Finding:
+def _answers(test: Omnibus | Effect, study: Study) -> list[Statement]:
+    """Of several organs, each with a finding gets a sentence, and the others share one."""
+    means = study.organs.split(study.shape_model.mean)
+    found = {p.organ: _omnibus(p) if isinstance(p, Omnibus) else _effect(p, means[p.organ]) for p in test.by_organ}
+    if not test.parts:
+        return list(found.values())
+
+    answers = [replace(said, text=f"{organ}. {said.text}") for organ, said in found.items() if said.tone]
+    if quiet := [organ for organ, said in found.items() if not said.tone]:
+        text = f"For {test.title}, neither the surface nor the volume is significant in {', '.join(quiet)}."
+        answers.append(Statement(text, f"Corrected for testing {len(found)} organs.", "", test.title))
+    return answers
+
+
+def _contact(contact: Contact | None) -> list[Statement]:
+    if contact is None:
+        return []
+    if not contact.pairs:
+        return [Statement(f"No two organs come within {CONTACT_MM:g} mm of each other.", section=CONTACT_TITLE)]
+
+    pair = contact.pairs[0]
+    text = f"The largest contact is that of {pair.organ} with {pair.neighbour}."
+    detail = (
+        f"They come within {CONTACT_MM:g} mm in {format_share(pair.share_touching)} of {pair.patients} patients, "
+        f"over a median of {format_figures(pair.median_area_mm2)} mm²."
+    )
+    return [Statement(text, detail, "", CONTACT_TITLE)]
+
+
+def _effect(effect: Effect, mean: Surface) -> Statement:
     """One sentence on the surface and one on the volume, each with its direction."""
     shares = {
         direction: np.average(effect.significant & (sign * effect.outward_mm > 0), weights=mean.vertex_areas)
@@ -97,7 +134,7 @@ def _effect(effect: Effect, mean: Surface) -> Finding:
     text = f"{_setting(effect.steps[-1])}, {surface}. {volume}{'' if volume_differs else ', which may be chance'}."
     detail = f"Surface: {_peak(effect)}smallest corrected {_p(effect.p_corrected.min())}. "
     detail += f"Volume: {_measure_words(effect.volume)}. {_other_measures(effect)}{sample_words(effect)}"
-    return Finding(text, detail, "ok" if places or volume_differs else "", effect.title)
+    return Statement(text, detail, "ok" if places or volume_differs else "", effect.title)
 
 
 def _setting(step: Step) -> str:
@@ -138,7 +175,7 @@ def _other_measures(effect: Effect) -> str:
     return f"Also significant{per_unit(effect)}: {', '.join(listed)}. " if listed else ""
 
 
-def _omnibus(test: Omnibus) -> Finding:
+def _omnibus(test: Omnibus) -> Statement:
     surface = f"on {format_share(test.significant_area)} of the surface" if test.significant_area else ""
     places = [place for place in (surface, "in volume" * (test.volume.p <= SIGNIFICANCE)) if place]
     if len(test.columns) == 1:
@@ -150,10 +187,10 @@ def _omnibus(test: Omnibus) -> Finding:
     text = f"{subject} {verb} {' and '.join(places)}." if places else f"{subject} do not {verb} significantly."
 
     detail = f"Surface: smallest corrected {_p(test.p_corrected.min())}. Volume: {_measure_words(test.volume)}. "
-    return Finding(text, detail + sample_words(test), "ok" if places else "", test.title)
+    return Statement(text, detail + sample_words(test), "ok" if places else "", test.title)
 
 
-def _prediction(prediction: Prediction) -> Finding:
+def _prediction(prediction: Prediction) -> Statement:
     def score(performance: Performance) -> str:
         return f"{score_name(prediction)} {format_number(performance.score, 2)}"
 
@@ -168,39 +205,44 @@ def _prediction(prediction: Prediction) -> Finding:
     text = f"Shape {verdict} {prediction.column} better than chance, with {score(shape)}. "
     text += f"Volume alone gives {score(volume)}."
     details = f"{detail(shape)} {detail(volume)} Cross-validated on {prediction.patients} patients."
-    return Finding(text, details, "ok" if succeeds else "", PREDICTION_TITLE)
+    return Statement(text, details, "ok" if succeeds else "", PREDICTION_TITLE)
 
 
-def _attrition(attrition: Attrition) -> Finding:
+def _attrition(attrition: Attrition) -> Statement:
     counts = zip(attrition.groups, attrition.excluded, attrition.cases, strict=True)
     listed = ", ".join(f"{excluded} of {cases} in {group}" for group, excluded, cases in counts)
     test = f"Fisher's exact test: {_p(attrition.p)}."
     if not attrition.is_uneven:
-        return Finding(f"Excluded, by {attrition.column}: {listed}.", test, "", LEFT_OUT_TITLE)
+        return Statement(f"Excluded, by {attrition.column}: {listed}.", test, "", LEFT_OUT_TITLE)
     text = f"Exclusions differ between the groups of {attrition.column}: {listed}."
     advice = "If what excluded them goes with the group, the comparison is biased."
-    return Finding(text, f"{test} {advice}", "warning", LEFT_OUT_TITLE)
+    return Statement(text, f"{test} {advice}", "warning", LEFT_OUT_TITLE)
 
 
-def _description(study: Study) -> Finding:
+def _description(study: Study) -> Statement:
     """For a study that tests nothing."""
     modelled = [case for case in study.cases if case.in_model]
-    volume = format_figures(float(np.median([case.volume_ml for case in modelled or study.cases])))
+    medians = {organ: study.volumes_ml(organ) for organ in study.organs.names}
+    volume = ", ".join(
+        f"{format_figures(float(np.median(volumes)))} mL{f' ({organ})' if organ else ''}"
+        for organ, volumes in medians.items()
+        if volumes
+    )
     if not modelled:
-        return Finding(f"{len(study.cases)} case(s) were scored against the study. Their median volume is {volume} mL.")
+        return Statement(f"{len(study.cases)} case(s) were scored against the study. Their median volume is {volume}.")
     first = format_share(study.shape_model.explained[0])
-    text = f"The {len(modelled)} cases have a median volume of {volume} mL. Mode 1 holds {first} of their variance."
-    return Finding(text, "No groups or numbers were tested.", "", MODES_TITLE)
+    text = f"The {len(modelled)} cases have a median volume of {volume}. Mode 1 holds {first} of their variance."
+    return Statement(text, "No groups or numbers were tested.", "", MODES_TITLE)
 
 
-def _outliers(study: Study) -> Finding:
+def _outliers(study: Study) -> Statement:
     ranked = sorted(study.cases, key=lambda case: -case.outlier_score)
     unusual = [case.name for case in ranked if case.outlier_score > WORTH_A_LOOK]
     threshold = f"an outlier score above {WORTH_A_LOOK:g}"
     if not unusual:
-        return Finding(f"No case has {threshold}, which would deserve a look.", section=CASES_TITLE)
+        return Statement(f"No case has {threshold}, which would deserve a look.", section=CASES_TITLE)
     count = "1 case has" if len(unusual) == 1 else f"{len(unusual)} cases have"
     text = f"{count} {threshold}, which deserves a look: {some(unusual, 5)}"
-    return Finding(
+    return Statement(
         text.removesuffix(", ...") + (" and others." if len(unusual) > 5 else "."), "", "warning", CASES_TITLE
     )

@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hndf_med.propagation.atlas import Atlas, LabelCount
+from hndf_med.propagation.joint_atlas import JointAtlas
 from hndf_med.report.figures.scales import ColourScale
 from hndf_med.report.figures.surfaces import write_map_figure
+from hndf_med.report.organs import drawn_apart
 
 
-def write_frequency_figures(folder: Path, atlas: Atlas, labels: Sequence[LabelCount]) -> None:
+def write_frequency_figures(folder: Path, atlas: JointAtlas, labels: Sequence[int]) -> None:
     scale = ColourScale("Cases with the label under or against this point (%)")
-    for label in labels:
+    surface = drawn_apart({name: organ.surface for name, organ in atlas.template.organs.items()})
+    for value in labels:
+        counts = atlas.labels[value]
+        organ = max(counts, key=lambda name: int(counts[name].at_sites.sum()))
+        cases = f"{len(counts[organ].volumes_ml)} of {atlas.parts[organ].cases} cases"
+        where = f" at {organ}, where it lies most. The organs are drawn apart" if organ else ""
         write_map_figure(
-            folder / f"frequency_label_{label.value}.png",
-            atlas.sites.template.surface,
-            100 * atlas.projected_frequency(label).astype(float).round(6),
+            folder / f"frequency_label_{value}.png",
+            surface,
+            100 * atlas.projected_frequency(value).astype(float).round(6),
             scale,
-            title=f"Label {label.description}, in {len(label.volumes_ml)} of {atlas.cases} cases",
+            title=f"Label {atlas.description(value)}, in {cases}{where}",
         )

@@ -1,12 +1,14 @@
 """Colour scales for values on a surface."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
-from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from hndf_med.geometry.spaces import Array
@@ -58,6 +60,30 @@ class ColourScale:
             bar.set_ticks([-np.log10(p) for p in _P_TICKS], labels=[f"{p:g}" for p in _P_TICKS])
         else:
             bar.set_ticks(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], symmetric=self.signed))
+
+
+@dataclass(frozen=True)
+class CategoryScale:
+    """A colour from 0 to 255 for each whole number from zero, in the order of `colours`, which holds them by name."""
+
+    label: str
+    colours: Mapping[str, tuple[int, int, int]]
+
+    def plotted(self, values: Array) -> Array:
+        return np.asarray(values, int)
+
+    def colours_for(self, plotted: Array) -> ScalarMappable:
+        ramp = ListedColormap(np.array(list(self.colours.values())) / 255)
+        return ScalarMappable(Normalize(-0.5, len(self.colours) - 0.5), ramp)
+
+    def draw_bar(self, axes: Axes, plotted: Array) -> None:
+        swatches = [Patch(color=np.divide(rgb, 255), label=wrapped(name, 18)) for name, rgb in self.colours.items()]
+        columns = max(4, -(-len(swatches) // 3))
+        axes.set_axis_off()
+        axes.legend(handles=swatches, title=self.label, loc="upper center", ncols=columns, borderaxespad=-1)
+
+
+Scale = ColourScale | CategoryScale
 
 
 def _round_limit(values: Array) -> float:

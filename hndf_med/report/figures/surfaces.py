@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.report.figures.paper import INK, PAGE_MM, saved_figure, wrapped
-from hndf_med.report.figures.scales import ColourScale
+from hndf_med.report.figures.scales import ColourScale, Scale
 from hndf_med.report.figures.views import OUTLINE_POINTS, View, draw_letters, draw_view
 
 ALL_SIDES = (("front", "back", "right"), ("above", "below", "left"))
@@ -36,7 +36,7 @@ def write_map_figure(
     path: Path,
     surface: Surface,
     values: Array,
-    scale: ColourScale,
+    scale: Scale,
     *,
     title: str = "",
     outlined: Array | None = None,
@@ -99,7 +99,7 @@ def write_modes_figure(
 def _write_views(
     path: Path,
     rows: Sequence[Sequence[View]],
-    scale: ColourScale,
+    scale: Scale,
     *,
     title: str,
     row_labels: Sequence[str] = (),

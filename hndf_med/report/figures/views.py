@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap
 from scipy import ndimage
 
 from hndf_med.geometry.render import LIGHT, SIDES, camera, project
@@ -47,7 +48,10 @@ def draw_view(paper: Axes, view: View, colours: ScalarMappable, *, centre: Array
 
     normals = unit(seen.interpolate(view.surface.outward_normals @ view.axes.T))
     light = _AMBIENT + (1 - _AMBIENT) * np.maximum(normals @ LIGHT, 0)
-    pixels = colours.to_rgba(seen.interpolate(view.values), bytes=True)
+    if isinstance(colours.cmap, ListedColormap):  # between two categories lies no third
+        pixels = np.rint(seen.interpolate(255 * colours.to_rgba(view.values))).astype(np.uint8)
+    else:
+        pixels = colours.to_rgba(seen.interpolate(view.values), bytes=True)
     pixels[:, :3] = pixels[:, :3] * light[:, None]
     picture = np.zeros((height, width, 4), np.uint8)
     picture[seen.covered] = pixels

@@ -3,7 +3,7 @@ const DRAG_PX_PER_RADIAN = 120;
 const VIEWPOINTS = evenDirections(200); // some 14 degrees apart
 
 /**
- * How the views of one viewer are seen. A view is {mesh, pieces, opposite}, and each piece is {mesh, large}.
+ * How the views of one viewer are seen. A view is {mesh, pieces, opposite, ownScale}, and each piece is {mesh, large}.
  *
  * The middle of a curved organ's box is empty space, so a camera that is zoomed in holds on to a vertex instead: its
  * anchor. A vertex is the same anatomy on every mesh, so the place stays in sight from one case to the next.
@@ -22,8 +22,12 @@ class Camera {
 
   /** Millimetres across and up: the same from all six sides, and more where an oblique view needs it. */
   get extentMm() {
+    return this.#extentOf(this.#frame);
+  }
+
+  #extentOf(frame) {
     const extent = [0, 0];
-    for (const clouds of this.#frame) {
+    for (const clouds of frame) {
       const { size: [x, y, z], centre } = boundsOf(...clouds);
       extent[0] = Math.max(extent[0], x, y, 2 * reachAlong(this.axes[0], centre, clouds));
       extent[1] = Math.max(extent[1], y, z, 2 * reachAlong(this.axes[1], centre, clouds));
@@ -35,7 +39,8 @@ class Camera {
     const [right, up, towards] = this.axes;
     const axes = view.opposite ? [negated(right), up, negated(towards)] : this.axes;
     const centre = along(along(this.#pivot(view), right, -this.#shiftMm[0]), up, -this.#shiftMm[1]);
-    return new Projection({ ...size, axes, centre, perMm: this.zoom * fittingScale(size, this.extentMm) });
+    const frame = view.ownScale ? [framedMeshesOf(view).map((mesh) => mesh.vertices)] : this.#frame;
+    return new Projection({ ...size, axes, centre, perMm: this.zoom * fittingScale(size, this.#extentOf(frame)) });
   }
 
   /** Show the whole organ, with these axes. */

@@ -4,20 +4,30 @@ const ARROW_STEPS = { ArrowDown: 1, ArrowUp: -1 };
 const caseOpeners = new Map();
 
 /** A table of cases beside the selected one. A case is unpacked only when it is selected. */
-async function casesSection({ table: content, cases, topology, reference, reference_name: referenceName, scale }) {
-  const readers = await readTopology(topology);
-  const detail = new CaseDetail(scale, { mesh: await readers.readMesh(reference), title: referenceName });
+async function casesSection({ table: content, cases, references, ...colouring }) {
+  const shapes = await Promise.all(references.map(readReference));
+  const detail = new CaseDetail(colouring, (row) => table.select(row));
 
-  const showCase = latestOnly(async (index) => {
+  /** The other organs of a row's patient. */
+  const siblingsOf = (row) => [...cases.keys()].filter((at) => at !== row && cases[at].name === cases[row].name);
+
+  const showCase = latestOnly(async (row) => {
     detail.element.ariaBusy = true;
-    detail.show(await readCase(cases[index], readers));
+    const siblings = siblingsOf(row);
+    const meshed = siblings.filter((other) => cases[other].vertices);
+    detail.show({
+      ...(await readCase(cases[row], shapes[cases[row].reference])),
+      neighbours: await Promise.all(meshed.map((at) => readOrgan(cases[at], shapes[cases[at].reference], at))),
+      lacking: siblings.filter((other) => !cases[other].vertices).map((other) => cases[other].organ),
+    });
     detail.element.ariaBusy = false;
   });
-  const table = new Table({ ...content, reasons: cases.map(reasonsOf) }, showCase);
+  const table = new Table({ ...content, reasons: cases.map(({ reasons }) => reasons) }, showCase);
   const element = box("split", detail.element, table.element);
 
-  cases.forEach(({ name }, index) => caseOpeners.set(name, () => {
-    table.select(index);
+  // Backwards, so that a patient's first row is the one that opens.
+  [...cases.entries()].reverse().forEach(([row, { name }]) => caseOpeners.set(name, () => {
+    table.select(row);
     element.closest("section").scrollIntoView();
     detail.element.scrollIntoView({ block: "nearest" }); // under a wide table, it may still be out of sight
   }));
@@ -34,14 +44,23 @@ async function casesSection({ table: content, cases, topology, reference, refere
   return element;
 }
 
-const reasonsOf = ({ message, warnings }) => [message, ...warnings].filter(Boolean);
+/** A report.cases.PackedReference: its mesh and colour, and the readers of the cases that share its triangles. */
+async function readReference({ rgb, topology, vertices, numbers }) {
+  const readers = await readTopology(topology);
+  return { ...readers, rgb, numbers, mesh: await readers.readMesh(vertices) };
+}
 
-/** A report.sections.PackedCase, with the parts that it has unpacked. */
-async function readCase(packed, { readField, readMesh }) {
+/** One of a patient's other organs, as a piece for the viewer. */
+async function readOrgan({ organ, vertices }, { readMesh, rgb }, row) {
+  return { mesh: await readMesh(vertices), paint: plainPaint(rgb), key: { rgb, label: organ }, large: true, row };
+}
+
+/** A report.cases.PackedCase, with the parts that it has unpacked. */
+async function readCase(packed, reference) {
+  const { readField, readMesh } = reference;
   return {
-    name: packed.name,
-    note: packed.note,
-    reasons: reasonsOf(packed),
+    ...packed,
+    reference,
     mesh: packed.vertices && (await readMesh(packed.vertices)),
     values: packed.values && (await readField(packed.values)),
     unseen: packed.unseen && (await readField(packed.unseen)),

@@ -1,27 +1,30 @@
-/** One case: its reasons, its mesh in a choice of colours, and its slices. */
+/** One case: its reasons, its mesh in a choice of colours, the patient's other organs, and its slices. */
 class CaseDetail {
   #heading = html("h3");
   #reasons = html("ul", { class: "message" });
   #note = note("");
-  #viewer = new Viewer((point) => this.#slices.moveTo(point));
+  #viewer = new Viewer((point, piece) => this.#pick(point, piece));
   #toDropped = button("Dropped piece", () => this.#slices.moveTo(this.#case.dropped.inside));
   #slices = new Slices([this.#toDropped]);
   #controls;
   #colourings;
   #colouring;
   #case;
+  #openRow;
 
-  /** `scale`, if there is one, colours the cases' values. `reference` is the view whose positions can colour them. */
-  constructor(scale, reference) {
-    const byPosition = positionPaint(reference.mesh);
+  /** `scale`, if there is one, colours the cases' values. `openRow` is given the row of an organ that is clicked. */
+  constructor({ scale, reference_name: referenceName, unseen_legend: unseenLegend }, openRow) {
+    this.#openRow = openRow;
+    const byPosition = ({ reference }) => positionPaint(reference.mesh);
+    const onReference = (shown) => ({ mesh: shown.reference.mesh, paint: byPosition(shown), title: referenceName });
     const byValue = ({ values, unseen }) => {
       const paint = valuePaint(values, scale);
-      return unseen ? withUnseen(paint, unseen) : paint;
+      return unseen ? withUnseen(paint, unseen, unseenLegend) : paint;
     };
     this.#colourings = [
       ...(scale ? [{ name: scale.name, paint: byValue }] : []),
-      { name: "Plain", paint: () => plainPaint() },
-      { name: `${reference.title} position`, paint: () => byPosition, beside: { ...reference, paint: byPosition } },
+      { name: "Plain", paint: ({ reference }) => plainPaint(reference.rgb) },
+      { name: `${referenceName} position`, paint: byPosition, beside: onReference },
     ];
     this.#colouring = this.#colourings[0];
 
@@ -37,29 +40,43 @@ class CaseDetail {
     this.element = box("stack detail", mesh, this.#slices.element, this.#note);
   }
 
-  /** `shown` is what `readCase` gives. */
+  /** `shown` is what `readCase` gives, with the patient's `neighbours`, and the organs that are `lacking`. */
   show(shown) {
-    const { name, reasons, mesh, mask, dropped } = shown;
+    const { name, organ, reasons, mesh, mask, dropped, neighbours, lacking } = shown;
     this.#case = shown;
-    this.#heading.textContent = name;
+    this.#heading.textContent = [name, organ].filter(Boolean).join(", ");
     this.#reasons.replaceChildren(...listItems(reasons));
-    this.#note.textContent = shown.note;
+    this.#note.textContent = `${lacking.length ? `No mesh for: ${lacking.join(", ")}. ` : ""}${shown.note}`;
     this.#controls.hidden = !mesh;
-    this.#viewer.element.hidden = !mesh;
+    this.#viewer.element.hidden = !mesh && !neighbours.length;
     this.#toDropped.hidden = !dropped;
 
     this.#viewer.mark(undefined);
     if (mesh) this.#paint();
+    else if (neighbours.length) this.#viewer.show([{ ...neighbours[0], pieces: neighbours.slice(1) }], { title: name });
 
     const point = mask && (dropped?.large ? dropped.inside : mesh.point(this.#largestVertex()));
-    this.#slices.show({ mesh, mask, dropped, point });
+    this.#slices.show({ mesh, mask, dropped, neighbours, point });
   }
 
   #paint() {
-    const { name, mesh, dropped } = this.#case;
-    const { paint, beside } = this.#colouring;
-    const view = { mesh, paint: paint(this.#case), pieces: dropped ? [dropped] : [] };
-    this.#viewer.show(beside ? [view, beside] : [view], { title: `${name}: ${this.#colouring.name}` });
+    const { mesh, dropped, reference } = this.#case;
+    const { name, paint, beside } = this.#colouring;
+    const view = { mesh, paint: paint(this.#case), pieces: dropped ? [dropped] : [], numbers: reference.numbers };
+    const second = beside ? { ...beside(this.#case), numbers: reference.numbers } : this.#amongNeighbours();
+    this.#viewer.show(second ? [view, second] : [view], { title: `${this.#heading.textContent}: ${name}` });
+  }
+
+  /** The view of all the patient's organs, if there are others. */
+  #amongNeighbours() {
+    const { mesh, organ, neighbours, reference: { rgb, numbers } } = this.#case;
+    const own = { mesh, paint: plainPaint(rgb), key: { rgb, label: organ }, numbers };
+    return neighbours.length ? { ...own, pieces: neighbours, title: "All organs", ownScale: true } : undefined;
+  }
+
+  #pick(point, piece) {
+    if (piece.row === undefined) this.#slices.moveTo(point);
+    else this.#openRow(piece.row);
   }
 
   /** Where the values are furthest from zero, within the scan. */

@@ -8,14 +8,14 @@ function sectionLink(title, text = title) {
   return index < 0 ? text : html("a", { href: `#section-${index}` }, text);
 }
 
-/** A report.sections.Finding. */
-function findingElement({ text, detail, tone, section }) {
+/** A report.sections.Statement. */
+function statementElement({ text, detail, tone, section }) {
   return html("li", { "data-tone": tone }, html("p", {}, sectionLink(section, text)), detail && note(detail));
 }
 
 /** By kind, what draws a section from its content and its title. */
 const SECTIONS = {
-  conclusion: ({ findings }) => html("ul", { class: "findings" }, findings.map(findingElement)),
+  conclusion: ({ statements }) => html("ul", { class: "findings" }, statements.map(statementElement)),
   cases: casesSection,
   modes: modesSection,
   maps: mapsSection,

@@ -5,7 +5,7 @@ async function mapsSection({ topology, shapes, maps, outlined, outline_legend: o
   const region = outlined && (await readField(outlined));
 
   const paints = await Promise.all(maps.map(async ({ values, scale }) => {
-    const paint = valuePaint(await readField(values), scale);
+    const paint = mapPaint(await readField(values), scale);
     return region ? withOutline(paint, region, outlineLegend) : paint;
   }));
 

@@ -2,11 +2,11 @@ const SLIDER_SD = 3; // how far a slider goes, either way
 const FRAMED_SD = 2; // of the first mode. The magnification is fixed, so that a change of size shows
 
 /** One slider for each mode of a shape model. */
-async function modesSection({ topology, mean: packedMean, modes, scale, spread, spread_scale: spreadScale, scores }) {
+async function modesSection({ topology, mean: packedMean, modes, scale, maps, scores }) {
   const { readField, readMesh } = await readTopology(topology);
   const mean = await readMesh(packedMean);
   const offsets = await Promise.all(modes.map((mode) => readField(mode.offsets)));
-  const spreadPaint = valuePaint(await readField(spread), spreadScale);
+  const mapPaints = await Promise.all(maps.map(async (map) => mapPaint(await readField(map.values), map.scale)));
 
   /** mean + sum over k of weights[k] offsets[k] */
   function shapeAt(weights) {
@@ -22,14 +22,14 @@ async function modesSection({ topology, mean: packedMean, modes, scale, spread, 
   const viewer = new Viewer();
   const frame = [shapeAt([FRAMED_SD]), shapeAt([-FRAMED_SD])];
   const sliders = modes.map(({ label }) => modeSlider(label, update));
-  let showSpread = false;
+  let chosenPaint; // none for the movement
 
   function update() {
     const weights = sliders.map(({ input }) => input.valueAsNumber);
     sliders.forEach(({ output }, mode) => (output.value = `${fixed(weights[mode], 1)} SD`));
 
     const mesh = shapeAt(weights);
-    const paint = showSpread ? spreadPaint : movementPaint(mesh);
+    const paint = chosenPaint ?? movementPaint(mesh);
     const moved = sliders.filter((_, mode) => weights[mode]).map(({ label, output }) => `${label} at ${output.value}`);
     const view = { mesh, paint, title: moved.length ? "" : "Mean shape" };
     viewer.show([view], { title: moved.join(", ") || "Mean shape", frame });
@@ -39,8 +39,8 @@ async function modesSection({ topology, mean: packedMean, modes, scale, spread, 
     for (const { input } of sliders) input.value = 0;
     update();
   });
-  const colourChoice = choices([scale.name, spreadScale.name], (index) => {
-    showSpread = index === 1;
+  const colourChoice = choices([scale.name, ...maps.map((map) => map.scale.name)], (index) => {
+    chosenPaint = mapPaints[index - 1];
     update();
   });
 

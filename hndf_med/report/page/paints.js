@@ -54,6 +54,18 @@ function valuePaint(values, scale) {
   };
 }
 
+/** Whole-numbered `values` in the colours of a report.sections.Categories. */
+function categoryPaint(values, { colours, legend }) {
+  const categoryOf = (vertex) => colours[Math.round(values[vertex])];
+  return {
+    colour: (fragment, rgb) => rgb.set(categoryOf(fragment.nearestVertex)[1]),
+    describe: (vertex) => categoryOf(vertex)[0],
+    legend: { text: legend, keys: colours.map(([label, rgb]) => ({ rgb, label })) },
+  };
+}
+
+const mapPaint = (values, scale) => (scale.colours ? categoryPaint(values, scale) : valuePaint(values, scale));
+
 /** Hue and squares follow the coordinates of the mesh `reference`, so they mark the same anatomy on every mesh. */
 function positionPaint(reference) {
   const { low, size } = boundsOf(reference.vertices);
@@ -91,8 +103,8 @@ function withOutline(paint, region, label) {
 }
 
 /** `paint` without the vertices at which `unseen` is 1. */
-function withUnseen(paint, unseen) {
-  const key = { rgb: UNSEEN_RGB, label: "Beyond the scan, so inferred" };
+function withUnseen(paint, unseen, label) {
+  const key = { rgb: UNSEEN_RGB, label };
   return {
     ...overpainted(paint, key, (fragment) => fragment.interpolate(unseen) > 0.5),
     describe: (vertex) => (unseen[vertex] > 0.5 ? "not in the scan" : paint.describe(vertex)),

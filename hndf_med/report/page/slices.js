@@ -14,6 +14,7 @@ class Slices {
   #legendBox = box("key");
   #mesh;
   #mask;
+  #neighbours = []; // {mesh, key}: the patient's other organs
   #layers = []; // {mask, key}: the mask, and what was dropped from it
   #bounds; // of all that there is to see
   #frame; // the bounds without any specks, which the panels hold when zoomed out
@@ -32,12 +33,13 @@ class Slices {
   }
 
   /** Show `mask` under `mesh` at `point`. `dropped`, if given, is {mask, key, large}. Without a mask, show nothing. */
-  show({ mesh, mask, dropped, point }) {
+  show({ mesh, mask, dropped, neighbours, point }) {
     this.element.hidden = !mask;
     this.#mask = mask;
     if (!mask) return;
 
     this.#mesh = mesh;
+    this.#neighbours = neighbours;
     this.#layers = [{ mask, key: MASK_KEY }, ...(dropped ? [dropped] : [])];
     this.#bounds = boundsOf(mesh.vertices, ...this.#layers.map((layer) => layer.mask.corners));
     this.#frame = dropped?.large ? this.#bounds : boundsOf(mesh.vertices, mask.corners);
@@ -139,8 +141,10 @@ class Slices {
     const level = this.#point[axis];
     const readout = `${fixed(Math.abs(level), 1)} mm ${sideLetter(axis, level)}`;
     const pen = screen.annotate(projection, { title: name, readout });
-    const outline = this.#mesh.crossSection(axis, level).map((ends) => ends.map((end) => projection.toScreen(end)));
     drawCrosshair(pen, projection.toScreen(this.#point));
-    drawSegments(pen, outline, MESH_KEY.rgb, MESH_LINE_PX);
+    for (const { mesh, key } of [...this.#neighbours, { mesh: this.#mesh, key: MESH_KEY }]) {
+      const outline = mesh.crossSection(axis, level).map((ends) => ends.map((end) => projection.toScreen(end)));
+      drawSegments(pen, outline, key.rgb, MESH_LINE_PX);
+    }
   }
 }

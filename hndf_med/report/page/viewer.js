@@ -3,7 +3,10 @@ const WHEEL_PX_PER_DOUBLING = 300;
 const REST_MS = 200; // after the last change, until the smooth picture is drawn
 const HINT = "Drag to turn, Shift-drag to pan";
 
-/** What is drawn for a view {mesh, paint, title, pieces, opposite}. Each of its pieces is {mesh, paint, key, large}. */
+/**
+ * What is drawn for a view {mesh, paint, key, title, pieces, opposite, ownScale, numbers}. Each of its pieces is
+ * {mesh, paint, key, large}. A coarse mesh has the `numbers` of its vertices in the full one.
+ */
 const layersOf = (view) => [view, ...(view.pieces ?? [])];
 
 /** One or two 3D views of meshes with the same triangles. They share a camera, a legend and a marked vertex. */
@@ -20,7 +23,7 @@ class Viewer {
   #restTimer;
   #onPick;
 
-  /** `onPick` is given the point that was clicked. */
+  /** `onPick` is given the point that was clicked, and the view or piece that it lies on. */
   constructor(onPick = () => {}) {
     this.#onPick = onPick;
     drawOnPaper(() => (onPaper() ? this.#draw(FIGURE_DENSITY) : this.#redraw()));
@@ -39,7 +42,7 @@ class Viewer {
   show(views, { title, frame }) {
     this.#views = views;
     this.#title = title;
-    this.#camera.hold(frame?.map((mesh) => [mesh]) ?? views.map(framedMeshesOf));
+    this.#camera.hold(frame?.map((mesh) => [mesh]) ?? views.filter(({ ownScale }) => !ownScale).map(framedMeshesOf));
     this.#screens.forEach(({ element }, index) => (element.hidden = index >= views.length));
     this.#legendBox.replaceChildren(legendElement(this.#legend));
     this.#redraw();
@@ -59,8 +62,8 @@ class Viewer {
   }
 
   get #legend() {
-    const [{ paint, pieces = [] }] = this.#views;
-    return withKeys(paint.legend, pieces.map((piece) => piece.key));
+    const keys = this.#views.flatMap(layersOf).map(({ key }) => key);
+    return withKeys(this.#views[0].paint.legend, keys.filter(Boolean));
   }
 
   #makeScreen(index) {
@@ -118,7 +121,7 @@ class Viewer {
 
     // A vertex of the second view stands for the same vertex of the first.
     const mesh = this.#marked === undefined ? hit.mesh : this.#views[0].mesh;
-    this.#onPick(mesh.point(hit.vertex));
+    this.#onPick(mesh.point(hit.vertex), layersOf(this.#views[index]).find((layer) => layer.mesh === hit.mesh));
   }
 
   #drag(index, dx, dy, event) {
@@ -187,7 +190,8 @@ class Viewer {
 
     this.#panels.forEach(({ view, screen, projection }, index) => {
       const hint = index === 0 && !onPaper() ? HINT : "";
-      const readout = described === undefined ? hint : `vertex ${described}   ${view.paint.describe(described)}`;
+      const number = view.numbers?.[described] ?? described;
+      const readout = described === undefined ? hint : `vertex ${number}   ${view.paint.describe(described)}`;
       const pen = screen.annotate(projection, { title: view.title, readout });
 
       const marks = [[this.#marked, drawCrosshair], [this.#hovered, drawDot]];
