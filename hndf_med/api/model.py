@@ -189,6 +189,9 @@ class Model(nn.Module):
                 anatomy,
                 landmarks=landmarks_by_organ(landmarks, anatomy),
                 samples={organ: each for organ, each in (samples or {}).items() if each},
+                labels=None
+                if isinstance(source, Mapping)
+                else {organ: each.labels for organ, each in readings.items()},
                 situs_inversus=situs_inversus,
                 settings=fit,
             )

@@ -31,6 +31,11 @@ class Warp:
     pose: Affine
     steps: tuple[int, ...] = ()
 
+    @property
+    def edge_mm(self) -> float:
+        """The model's unit of length, at this patient's size."""
+        return self.model.edge * float(np.linalg.norm((self.pose @ self.model.to_mm)[0, :3]))
+
     def to_patient(self, points_mm: Points) -> Points:
         return self._carry(self.model.flow.to_patient, points_mm, self.model.to_mm, self.pose @ self.model.to_mm)
 

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.spaces import affine_from
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.findings import Finding, Wording
 from hndf_med.registration.matching import Cloud
@@ -75,9 +76,17 @@ def examine(
     situs_inversus: bool = False,
     flip: Flip | None = None,
     space_assumed: bool = False,
+    orientation: Orientation | None = None,
 ) -> Verdict:
-    """The shape's pose, and reasons to doubt the shape. `flip` and `space_assumed` are as in `Shape`."""
+    """The shape's pose, and reasons to doubt the shape. `flip` and `space_assumed` are as in `Shape`.
+
+    If the `orientation` that it needs is known, as from its neighbours, no other is tried and nothing is said of it.
+    """
     wording = Wording(organ=model.organ, flip=flip, space_assumed=space_assumed)
+    if orientation:
+        upright = affine_from(orientation.matrix, np.zeros(3))
+        verdict = _Examination(model, cloud.transformed(upright), volume_ml, wording, False).verdict_as_it_lies()
+        return replace(verdict, pose=replace(verdict.pose, to_model=verdict.pose.to_model @ upright))
     if not model.has_cohort:
         return Verdict(*examine_against_one(model, cloud, volume_ml, wording, situs_inversus))
     if model.side:
@@ -132,12 +141,7 @@ class _Examination:
         self._explanations = {} if self._is_flat else {UPRIGHT: Explanation(UPRIGHT, self._given)}
 
     def verdict(self) -> Verdict:
-        measures = []
-        if self._is_flat:
-            measures.append(self._wording.flat())
-        if abs(self._size) > _ODD_SIZE:
-            measures.append(self._wording.size(self._volume_ml, self._model.norms.volume_ml.median))
-
+        measures = self._odd_measures()
         is_plain = _is_plain(self._model, self._given)
         if is_plain and not (measures or self._wording.flip or self._seems_tall()):
             return Verdict(self._given)
@@ -146,16 +150,31 @@ class _Examination:
         tried = [UPRIGHT, *shortlist(self._model, self._thinned, any_spacing=self._is_flat)]
         best = likeliest([self._explain(each) for each in [*tried, self._undoing]])
 
-        if self._seems_tall() and self._cost_at_half_height() < best.cost + _PERHAPS:
-            return Verdict(self._given, (self._wording.tall(self._height), *measures))
-        if self._is_unlike(best):
-            return Verdict(self._given, (self._wording.unlike(), *measures))
+        if misshapen := self._misshapen(best):
+            return Verdict(self._given, (*misshapen, *measures))
 
         orientation, finding = self._judge(best)
         if self._wording.flip and not finding and self._lead(orientation, over=self._undoing) < _SURELY:
             finding = self._wording.needless_flip()
         pose = self._given if orientation == UPRIGHT else find_pose(self._model, self._cloud, orientation.matrix)
         return Verdict(pose, (*measures, finding) if finding else tuple(measures))
+
+    def verdict_as_it_lies(self) -> Verdict:
+        return Verdict(self._given, (*self._misshapen(self._explain(UPRIGHT)), *self._odd_measures()))
+
+    def _odd_measures(self) -> list[Finding]:
+        measures = []
+        if self._is_flat:
+            measures.append(self._wording.flat())
+        if abs(self._size) > _ODD_SIZE:
+            measures.append(self._wording.size(self._volume_ml, self._model.norms.volume_ml.median))
+        return measures
+
+    def _misshapen(self, best: Explanation) -> list[Finding]:
+        """What is wrong with the shape even in its best orientation."""
+        if self._seems_tall() and self._cost_at_half_height() < best.cost + _PERHAPS:
+            return [self._wording.tall(self._height)]
+        return [self._wording.unlike()] if self._is_unlike(best) else []
 
     def _judge(self, best: Explanation) -> tuple[Orientation, Finding | None]:
         """The orientation in which to fit the shape, and what to say of it."""

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import TypeAlias
 
+import numpy as np
+
 from hndf_med.errors import InputError
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.warp import Warp
@@ -18,6 +20,9 @@ from hndf_med.shapes.shape import Shape
 from hndf_med.threads import parallel_map
 
 Untangled: TypeAlias = tuple[Warp, Surface, int]
+
+_MOST_SLIDES = 4
+_DENT = 1.5  # the overlap that sliding leaves, in edges of the finer mesh, so that organs end pressed together
 
 _MOST_ROUNDS = 24
 _ROUNDS_PER_STAGE = 4  # after this many, the coarsest stage that is left has done what it can
@@ -61,6 +66,7 @@ def _untangled(warp: Warp) -> Untangled | InputError:
 def _part(organs: Sequence[Organ]) -> dict[str, InputError]:
     """Move `organs`, which go from the coarsest mesh to the finest. Gives nothing, or one that stands in the way."""
     pairs = [Pair(*two) for two in combinations(organs, 2)]
+    _slide(organs, pairs)
     for number in range(_MOST_ROUNDS):
         if moving := _moving(organs, pairs, number):
             clearance = _CLEARANCE + _CLEARANCE_PER_ROUND * number
@@ -76,6 +82,17 @@ def _part(organs: Sequence[Organ]) -> dict[str, InputError]:
             if not any(pair.overlaps for pair in pairs):
                 return {}
     return _give_up(organs, pairs)
+
+
+def _slide(organs: Sequence[Organ], pairs: Sequence[Pair]) -> None:
+    """An organ that no scan shows can leave a deep overlap as a whole, and so keep its shape and its volume."""
+    for _ in range(_MOST_SLIDES):
+        deep = [pair for pair in pairs if pair.depth > 2 * _DENT]
+        for organ in organs:
+            if any(organ in pair for pair in deep) and not organ.is_seen.any():
+                pushes = [pair.pushes(organ, -_DENT, most_remainder=np.inf) for pair in pairs if organ in pair]
+                organ.slide(Pushes.joined(pushes))
+        _examine(pairs)
 
 
 def _moving(organs: Sequence[Organ], pairs: Sequence[Pair], number: int) -> list[Organ]:

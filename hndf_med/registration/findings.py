@@ -1,17 +1,34 @@
 """Reasons to doubt a shape, and the words and remedy for each."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from hndf_med.errors import InputError
 from hndf_med.registration.orientation import RAS, Orientation
 from hndf_med.settings import Flip
 from hndf_med.shapes.pieces import counted
 
 Kind = Literal[
-    "mirrored", "may be mirrored", "turned", "needless flip", "unsure", "unlike", "size", "proportions", "holes"
+    "mirrored",
+    "may be mirrored",
+    "turned",
+    "needless flip",
+    "unsure",
+    "unlike",
+    "size",
+    "proportions",
+    "holes",
+    "mislabelled",
+    "may be mislabelled",
+    "misplaced",
+    "overlap",
+    "inside",
 ]
+
+_REFUSED: tuple[Kind, ...] = ("mirrored", "mislabelled", "inside")
 
 
 @dataclass(frozen=True)
@@ -20,6 +37,11 @@ class Finding:
 
     kind: Kind
     message: str
+
+    @property
+    def refuses(self) -> bool:
+        """Whether a fit could only be wrong."""
+        return self.kind in _REFUSED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,3 +129,51 @@ class Wording:
     def _of_file(self, needed: Orientation) -> Orientation:
         """What the file needs as it stands, if the shape as it was read needs `needed`."""
         return needed.after(Orientation.flipping(self.flip))
+
+
+def warnings_of(findings: Iterable[Finding]) -> list[str]:
+    """The findings' messages. The first one that refuses the shape is raised."""
+    warnings = []
+    for finding in findings:
+        if finding.refuses:
+            raise InputError(finding.message)
+        warnings.append(finding.message)
+    return warnings
+
+
+def misplaced() -> Finding:
+    advice = "check its label, and that all the inputs are in one scan's coordinates with the right orientation"
+    return Finding("misplaced", f"does not lie where the model expects it among the other organs: {advice}")
+
+
+def mislabelled(
+    truly: Mapping[str, str], labels: Mapping[str, Sequence[str]] | None, *, surely: bool, or_axes: bool
+) -> Finding:
+    """For inputs that are `truly` other organs than their labels say.
+
+    Args:
+        truly: From the organ that an input was given as, to the one that it is.
+        labels: What picked each organ from the one input. None if each organ had an input of its own.
+        surely: Whether the labels cannot be right as the patient lies.
+        or_axes: Whether a header with wrong axes would explain the organs' places about as well.
+    """
+    if len(truly) == 2 and set(truly) == set(truly.values()):
+        state = f"{' and '.join(truly)} {'seem to' if surely else 'may'} be swapped"
+    else:
+        renames = ", ".join(f"{given} is {organ}" for given, organ in truly.items())
+        state = f"the labels {'seem to' if surely else 'may'} be mixed up ({renames})"
+
+    advice = "give each input under its right name"
+    if labels:
+        kept = {organ: words for organ, words in labels.items() if organ not in {*truly, *truly.values()}}
+        mended = kept | {organ: labels[given] for given, organ in truly.items()}
+        in_order = [organ for organ in labels | mended if organ in mended]
+        advice = f"give `label={[f'{organ}=' + '+'.join(mended[organ]) for organ in in_order]}` for this case"
+
+    if or_axes:
+        state += ", unless the header mirrors or turns the patient, which so few organs cannot tell"
+    if or_axes or not surely:
+        advice = f"if the scan shows that the labels are wrong, {advice}"
+    if surely:
+        return Finding("mislabelled", f"{state}. {advice[0].upper()}{advice[1:]}.")
+    return Finding("may be mislabelled", f"{state}: {advice}")

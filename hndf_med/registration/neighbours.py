@@ -1,16 +1,17 @@
 """Organs that are being parted, and what each two of them ask of each other."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from hndf_med.geometry.distance import distance_to
-from hndf_med.geometry.spaces import Array
+from hndf_med.geometry.spaces import Array, affine_from
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.warp import Warp
 from hndf_med.registration.matching import seen
 from hndf_med.registration.proximity import Proximity, Touches, crossings
-from hndf_med.registration.pushing import Pushes, pushed
+from hndf_med.registration.pushing import Pushes, pushed, slide
 from hndf_med.shapes.shape import Shape
 
 # Two surfaces share a push in proportion to their doubts, in edges of the finer mesh.
@@ -42,9 +43,8 @@ class Organ:
         self._home = surface.vertices
         self._unfinished_stage: int | None = None
 
-        model = warp.model
-        self.edge_mm = model.edge * float(np.linalg.norm((warp.pose @ model.to_mm)[0, :3]))
-        self._texels_mm = [decoder.stage.texel * self.edge_mm for decoder in model.flow.decoders]
+        self.edge_mm = warp.edge_mm
+        self._texels_mm = [decoder.stage.texel * self.edge_mm for decoder in warp.model.flow.decoders]
 
     @property
     def is_midway(self) -> bool:
@@ -57,6 +57,13 @@ class Organ:
 
     def doubts(self, edge_mm: float) -> Array:
         return np.where(self.is_seen, _LEAST_DOUBT + self._errors_mm / edge_mm, _UNSEEN_DOUBT)
+
+    def slide(self, pushes: Pushes) -> None:
+        """Move as a whole, by the warp's pose."""
+        shift = affine_from(np.eye(3), slide(self.surface, pushes))
+        self.warp = replace(self.warp, pose=shift @ self.warp.pose)
+        self.surface = self.surface.transformed(shift)
+        self.is_untangled = False  # for its vertices are yet to be rounded as files hold them
 
     def give_way(self, pushes: Pushes, coarsest_stage: int) -> None:
         """Refit the stage that suits the longest push."""
@@ -113,11 +120,11 @@ class Pair:
             self._views[1].follow(finer, coarser)
             self._measure()
 
-    def pushes(self, organ: Organ, clearance: float) -> Pushes:
+    def pushes(self, organ: Organ, clearance: float, *, most_remainder: float = SHALLOW) -> Pushes:
         """What would leave `clearance` edges between the two, for the part that falls to `organ`.
 
         The coarser organ moves first, by its share. It cannot follow the finer one's every bump, so that one then takes
-        up a `SHALLOW` remainder besides its own share.
+        up what remains, to at most `most_remainder` edges besides its own share.
         """
         touches = self._touches if organ is self.coarser else self._touches.reversed()
         if not len(touches.gaps_mm):
@@ -132,7 +139,7 @@ class Pair:
         if organ is self.finer:
             motions = touches.theirs @ (self.coarser.surface.vertices - self._views[0].ours.vertices)
             remainders_mm = lacking_mm + np.einsum("nd,nd->n", motions, touches.normals)
-            lengths_mm = np.minimum(remainders_mm, lengths_mm + SHALLOW * edge_mm)
+            lengths_mm = np.minimum(remainders_mm, lengths_mm + most_remainder * edge_mm)
         return Pushes(touches.ours, touches.normals, lengths_mm)
 
     def _measure(self) -> None:

@@ -1,11 +1,14 @@
-"""Register all of one patient's organs."""
+"""Register all of one patient's organs: judge them together, fit each by itself, and part those that overlap."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Points
 from hndf_med.model.anatomy import Anatomy
-from hndf_med.registration.register import Fit, register_shape
+from hndf_med.registration.contact import separate
+from hndf_med.registration.overlaps import overlap_findings
+from hndf_med.registration.patient import placements
+from hndf_med.registration.register import Draft, Fit, fit_shape
 from hndf_med.settings import FitSettings
 from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
@@ -18,22 +21,42 @@ def register_organs(
     *,
     landmarks: Mapping[str, Mapping[str, Points]],
     samples: Mapping[str, SdfSamples],
+    labels: Mapping[str, Sequence[str]] | None = None,
     situs_inversus: bool = False,
     settings: FitSettings = FitSettings(),
 ) -> dict[str, Fit | InputError]:
-    """Each organ's fit, or why it has none. `shapes`, `landmarks` and `samples` go by organ, and may lack some."""
+    """Each organ's fit, or why it has none. No two of the meshes cross, and none lies inside another.
 
-    def fit(organ: str) -> Fit | InputError:
+    `shapes`, `landmarks` and `samples` go by organ, and may lack some. If one input held all the organs, `labels` are
+    what picked each, so that the advice on a swap can spell out the right ones.
+    """
+    placed = placements(shapes, anatomy, situs_inversus=situs_inversus, labels=labels)
+    overlaps = overlap_findings(shapes)
+
+    def draft(organ: str) -> Draft | InputError:
         try:
-            return register_shape(
+            return fit_shape(
                 shapes[organ],
                 anatomy.organs[organ],
                 landmarks=landmarks.get(organ),
                 situs_inversus=situs_inversus,
                 settings=settings,
                 samples=samples.get(organ),
+                orientation=placed[organ].orientation,
+                findings=[*placed[organ].findings, *overlaps[organ]],
             )
         except InputError as error:
             return error
 
-    return dict(zip(shapes, parallel_map(fit, shapes), strict=True))
+    drafts = dict(zip(shapes, parallel_map(draft, shapes), strict=True))
+    parted = separate({organ: each.warp for organ, each in drafts.items() if isinstance(each, Draft)}, shapes)
+
+    def result(organ: str) -> Fit | InputError:
+        if isinstance(fitted := drafts[organ], InputError):
+            return fitted
+        if isinstance(final := parted[organ], InputError):
+            return final
+        warp, surface, _ = final
+        return fitted.scored(warp, surface)
+
+    return dict(zip(shapes, parallel_map(result, shapes), strict=True))

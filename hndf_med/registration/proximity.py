@@ -3,19 +3,28 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+import igl
 import numpy as np
 from igl.predicates import find_intersections
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from hndf_med.geometry.distance import closest_points, contains
 from hndf_med.geometry.spaces import Array, Points, unit
 from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.validity import directed_edges
 from hndf_med.registration.matching import barycentric_coordinates
 
 # Two edges can cross while every vertex lies outside. These places along the edges of a triangle then stand guard too.
 _ALONG_EDGES = np.array([np.roll((share, 1 - share, 0), corner) for corner in range(3) for share in (0.25, 0.5, 0.75)])
 
 _ON_SURFACE_MM = 1e-3  # any closer, and the line to the closest point has no reliable direction
+
+# A patch of vertices inside the other mesh is a blade unless it lies flat on that, or its closest ways out agree.
+_SMALLEST_PATCH = 6
+_FLAT = 0.6  # the mean cosine between those ways and the patch's inward normals
+_ONE_WAY = 0.7  # the length of the mean of those ways
+_LONGEST_WAY = 1.5  # back out, over the deepest place's depth; a way that grazes the other mesh can be any length
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +95,12 @@ class Proximity:
 
         touches = _touches(_places(self.ours, corners, weights), self.ours, self.theirs)
         self._least_mm[vertices] = touches.gaps_mm[: len(vertices)]
+
+        ways_back = _ways_back(self.ours, vertices, touches)
+        if (is_piercing := ways_back.any(1)).any():
+            longest_mm = -_LONGEST_WAY * touches.gaps_mm.min()
+            led = _led_out(touches.where(is_piercing).ours, ways_back[is_piercing], self.ours, self.theirs, longest_mm)
+            touches = touches.where(~is_piercing).joined(led)
         return touches.where(touches.gaps_mm <= reach_mm)
 
     def near_faces(self) -> Array:
@@ -125,6 +140,47 @@ def _touches(places: sparse.csr_array, ours: Surface, theirs: Surface) -> Touche
     corners = theirs.faces[faces]
     weights = barycentric_coordinates(closest.astype(np.float32), theirs.vertices.astype(np.float32), corners)
     return Touches(places, _places(theirs, corners, weights), normals, signs * distances_mm)
+
+
+def _ways_back(ours: Surface, vertices: Array, touches: Touches) -> Points:
+    """One direction for each connected patch of `vertices` that cuts into the other mesh like a blade; elsewhere zero.
+
+    The closest ways out of a blade lead to both its sides, and would only pinch it. The overlap's volume falls fastest
+    against the sum of the patch's area vectors, which draws the blade back the way that it came.
+    """
+    ways_back = np.zeros_like(touches.normals)
+    inside = np.flatnonzero(touches.gaps_mm[: len(vertices)] < 0)
+    if len(inside) < _SMALLEST_PATCH:
+        return ways_back
+
+    sunk = vertices[inside]
+    normals, areas, neighbours = _vertex_geometry(ours)
+    patches = connected_components(neighbours[sunk][:, sunk], directed=False)[1]
+    for patch in np.flatnonzero(np.bincount(patches) >= _SMALLEST_PATCH):
+        rows = inside[patches == patch]
+        ways_out, own_normals = touches.normals[rows], normals[vertices[rows]]
+        lies_flat = np.vdot(ways_out, own_normals) / len(rows) < -_FLAT
+        if not lies_flat and np.linalg.norm(ways_out.mean(0)) < _ONE_WAY:
+            ways_back[rows] = -unit(areas[vertices[rows]] @ own_normals)
+    return ways_back
+
+
+def _led_out(
+    places: sparse.csr_array, directions: Points, ours: Surface, theirs: Surface, longest_mm: float
+) -> Touches:
+    """Our `places`, each with where it would leave the other mesh along its direction."""
+    tree = igl.AABB()
+    mesh = np.ascontiguousarray(theirs.vertices), np.ascontiguousarray(theirs.faces)
+    tree.init(*mesh)
+    faces, lengths_mm, coordinates = tree.intersect_ray_first(*mesh, places @ ours.vertices, directions)
+
+    exits = _places(theirs, theirs.faces[faces], np.c_[1 - coordinates.sum(1), coordinates])
+    return Touches(places, exits, directions, -np.minimum(lengths_mm, longest_mm)).where(faces >= 0)
+
+
+@lru_cache(maxsize=16)
+def _vertex_geometry(surface: Surface) -> tuple[Points, Array, sparse.csr_array]:
+    return surface.outward_normals, surface.vertex_areas, directed_edges(surface)
 
 
 def _places(mesh: Surface, corners: Array, weights: Array) -> sparse.csr_array:

@@ -13,6 +13,7 @@ from hndf_med.geometry.spaces import Array, Points, apply_affine, unit
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.warp import Warp
 from hndf_med.registration.fit import StageFit
+from hndf_med.registration.optimise import LBFGS, Evaluation
 from hndf_med.registration.terms import Bending, Stretch, Term, total
 
 _EVALUATIONS = 12
@@ -94,6 +95,18 @@ class Hold:
         forces = self._weights * gaps
         gradient += 2 * forces
         return float(np.vdot(forces, gaps))
+
+
+def slide(surface: Surface, pushes: Pushes) -> Points:
+    """The shift of the whole mesh that minimises `Contact` + `Hold`. The more of an organ is pressed, the further."""
+    start = surface.with_vertices(surface.vertices.astype(np.float32))
+    terms: list[Term] = [Contact(start, pushes, weight=_CONTACT), Hold(start.vertices, np.ones(len(start.vertices)))]
+
+    def objective(shift: Points) -> Evaluation[Points]:
+        value, gradient = total(terms, start.with_vertices(start.vertices + shift))
+        return Evaluation(value, gradient.sum(0), shift)
+
+    return LBFGS(np.zeros(3, np.float32)).run(objective, _EVALUATIONS)
 
 
 def pushed(warp: Warp, surface: Surface, pushes: Pushes, *, stage: int, home: Points, is_firm: Array) -> Warp:

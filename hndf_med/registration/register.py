@@ -1,11 +1,10 @@
 """Register one shape to a model (section 4.2.3)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from hndf_med.errors import InputError
 from hndf_med.flow.flow import Code
 from hndf_med.geometry.distance import distance_to
 from hndf_med.geometry.spaces import Array, Points, apply_affine
@@ -15,10 +14,12 @@ from hndf_med.model.organ import CaseSide, OrganModel
 from hndf_med.model.warp import Warp
 from hndf_med.registration.checks import examine
 from hndf_med.registration.completion import completed
+from hndf_med.registration.findings import Finding, warnings_of
 from hndf_med.registration.fit import fit_surface, fit_vertices
 from hndf_med.registration.holes import hole_findings
 from hndf_med.registration.hybrid import fit_hybrid
 from hndf_med.registration.matching import Cloud, seen
+from hndf_med.registration.orientation import Orientation
 from hndf_med.registration.pose import Pose, settled
 from hndf_med.registration.pulls import completion_pulls, guide_pulls, landmark_pulls, require_on_surface
 from hndf_med.registration.untangle import untangle
@@ -68,6 +69,37 @@ class Fit:
         return self.surface.wound_outwards() if self.side else self.surface
 
 
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """A warp that has been fitted to `shape`, and is yet to be untangled and scored."""
+
+    shape: Shape
+    cloud: Cloud
+    warp: Warp
+    warnings: tuple[str, ...]
+
+    def scored(self, warp: Warp, surface: Surface) -> Fit:
+        """The result, given the final `warp` and its mesh."""
+        shape = self.shape
+        to_input_mm, to_mesh_mm = _distances(surface, shape, self.cloud)
+        overlap = dice(_within_scan(surface, shape.cuts), shape.mask or mask_of(shape.surface))
+        missed = np.mean(to_mesh_mm > _MISSED_EDGES * warp.edge_mm)
+
+        warnings = list(self.warnings)
+        if overlap < _POOR_DICE or missed > _MISSED_SHARE:
+            warnings.append(f"fits poorly (Dice {overlap:.2f}, {missed:.0%} of its surface missed): look at the mesh")
+
+        return Fit(
+            surface=surface,
+            warp=warp,
+            distance_mm=distance_to(shape.surface, surface.vertices),
+            seen=seen(surface.vertices, shape.cuts),
+            dice=overlap,
+            assd_mm=float((to_input_mm.mean() + to_mesh_mm.mean()) / 2),
+            warnings=tuple(warnings),
+        )
+
+
 def register_shape(
     shape: Shape,
     model: OrganModel,
@@ -81,7 +113,28 @@ def register_shape(
 
     Hybrid supervision, if `settings` ask for it, reads `samples`, or else samples the shape in the default way.
     """
+    draft = fit_shape(
+        shape, model, landmarks=landmarks, situs_inversus=situs_inversus, settings=settings, samples=samples
+    )
+    warp, surface, _ = untangle(draft.warp)
+    return draft.scored(warp, surface)
+
+
+def fit_shape(
+    shape: Shape,
+    model: OrganModel,
+    *,
+    landmarks: Mapping[str, Points] | None,
+    situs_inversus: bool,
+    settings: FitSettings,
+    samples: SdfSamples | None,
+    orientation: Orientation | None = None,
+    findings: Sequence[Finding] = (),
+) -> Draft:
+    """The checks and the fit of `register_shape`. The shape's neighbours may give its `orientation`, and `findings`."""
+    warnings = [*shape.warnings, *warnings_of(findings)]
     require_on_surface(landmarks or {}, shape.surface)
+
     cloud = Cloud.on(shape.surface, shape.cuts)
     verdict = examine(
         model,
@@ -90,37 +143,17 @@ def register_shape(
         situs_inversus=situs_inversus,
         flip=shape.flip,
         space_assumed=shape.space_assumed,
+        orientation=orientation,
     )
-    for finding in verdict.findings:
-        if finding.kind == "mirrored":
-            raise InputError(finding.message)
+    warnings += warnings_of([*verdict.findings, *hole_findings(model, shape)])
 
     pose = settled(model, cloud, verdict.pose)
     start = None
     if settings.hybrid.steps:
         start = fit_hybrid(model, samples or sdf_samples(shape), pose.to_model, settings.hybrid)
     code = fit_posed(model, cloud, pose, landmarks or {}, settings, start)
-    warp, surface, _ = untangle(Warp(model, code, np.linalg.inv(model.to_mm @ pose.to_model)))
-
-    to_input_mm, to_mesh_mm = _distances(surface, shape, cloud)
-    overlap = dice(_within_scan(surface, shape.cuts), shape.mask or mask_of(shape.surface))
-    edge_mm = model.edge / np.linalg.norm(pose.to_model[0, :3])
-    missed = np.mean(to_mesh_mm > _MISSED_EDGES * edge_mm)
-
-    warnings = [*shape.warnings, *(finding.message for finding in verdict.findings)]
-    warnings += [finding.message for finding in hole_findings(model, shape)]
-    if overlap < _POOR_DICE or missed > _MISSED_SHARE:
-        warnings.append(f"fits poorly (Dice {overlap:.2f}, {missed:.0%} of its surface missed): look at the mesh")
-
-    return Fit(
-        surface=surface,
-        warp=warp,
-        distance_mm=distance_to(shape.surface, surface.vertices),
-        seen=seen(surface.vertices, shape.cuts),
-        dice=overlap,
-        assd_mm=float((to_input_mm.mean() + to_mesh_mm.mean()) / 2),
-        warnings=tuple(warnings),
-    )
+    warp = Warp(model, code, np.linalg.inv(model.to_mm @ pose.to_model))
+    return Draft(shape, cloud, warp, tuple(warnings))
 
 
 def fit_posed(
