@@ -27,7 +27,8 @@ _PALETTE = (
     (235, 140, 60),
     (170, 175, 185),
 )
-_MOST_SPREAD = 2.2  # further apart, each organ would be too small to read
+_ROOM = 1.04  # round each organ's box
+_MOST_ROUNDS = 200  # of pushing. An abdomen settles in a few dozen.
 
 
 def organ_colours(organs: Iterable[str]) -> dict[str, Rgb]:
@@ -41,11 +42,28 @@ def vertex_colours(surfaces: Mapping[str, Surface], colours: Mapping[str, Rgb]) 
     return np.repeat([colours[organ] for organ in surfaces], counts, axis=0) / 255
 
 
-def drawn_apart(surfaces: Mapping[str, Surface]) -> Surface:
-    """One mesh in which the organs' centres are spread until their boxes part, so that facing sides can be seen."""
-    spread = 1.0
-    for one, other in combinations(surfaces.values(), 2):
-        half_widths = (np.ptp(one.vertices, axis=0) + np.ptp(other.vertices, axis=0)) / 2
-        apart = np.maximum(np.abs(one.box_centre - other.box_centre), half_widths / _MOST_SPREAD)
-        spread = max(spread, np.min(half_widths / apart))
-    return joined([each.with_vertices(each.vertices + (spread - 1) * each.box_centre) for each in surfaces.values()])
+def drawn_apart(surfaces: Mapping[str, Surface], axes: Array | None = None) -> Surface:
+    """One mesh in which the organs' boxes are pushed off each other, so that their facing sides can be seen.
+
+    They move along the rows of `axes`, or else in all directions. Along a view's two axes, no organ hides another.
+    """
+    axes = np.eye(3) if axes is None else axes
+    along = [surface.vertices @ axes.T for surface in surfaces.values()]
+    centres = np.array([(points.min(axis=0) + points.max(axis=0)) / 2 for points in along])
+    half_widths = _ROOM * np.array([np.ptp(points, axis=0) for points in along]) / 2
+
+    moved = centres.copy()
+    for _ in range(_MOST_ROUNDS):
+        before = moved.copy()
+        for one, other in combinations(range(len(moved)), 2):
+            offset = moved[one] - moved[other]
+            overlap = half_widths[one] + half_widths[other] - np.abs(offset)
+            axis = overlap.argmin()
+            push = np.copysign(max(overlap[axis], 0) / 2, offset[axis])
+            moved[one, axis] += push
+            moved[other, axis] -= push
+        if np.abs(moved - before).max() < 1e-3 * half_widths.min():
+            break
+
+    shifts = zip(surfaces.values(), (moved - centres) @ axes, strict=True)
+    return joined([surface.with_vertices(surface.vertices + shift) for surface, shift in shifts])

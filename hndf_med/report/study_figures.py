@@ -14,7 +14,7 @@ from hndf_med.report import study_charts
 from hndf_med.report.figures.charts import GroupPlot, IntervalPlot, LinePlot, Plot, ScatterPlot, write_chart
 from hndf_med.report.figures.scales import CategoryScale, ColourScale, Scale
 from hndf_med.report.figures.surfaces import write_map_figure, write_modes_figure
-from hndf_med.report.organs import NO_ORGAN_RGB, drawn_apart, organ_colours
+from hndf_med.report.organs import NO_ORGAN_RGB, organ_colours
 from hndf_med.report.sections import Chart
 from hndf_med.report.study_words import OUTLINE, drawn_as, measure_label, mode_label, per_unit
 
@@ -80,9 +80,9 @@ def _write_map(
     path: Path, study: Study, values: Array, scale: Scale, title: str, *, outlined: Array | None = None
 ) -> None:
     """On the mean, whose organs are drawn apart so that they do not hide each other."""
-    mean = drawn_apart(study.organs.split(study.shape_model.mean))
+    means = study.organs.split(study.shape_model.mean)
     title += ", with the organs drawn apart" if study.organs.are_several else drawn_as(study)
-    write_map_figure(path, mean, values, scale, title=title, outlined=outlined, outline_label=OUTLINE)
+    write_map_figure(path, means, values, scale, title=title, outlined=outlined, outline_label=OUTLINE)
 
 
 def _measure_plot(study: Study, effects: list[Effect], measure: str) -> Plot:

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
+from hndf_med.geometry.render import SIDES, camera
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.report.figures.paper import INK, PAGE_MM, saved_figure, wrapped
 from hndf_med.report.figures.scales import ColourScale, Scale
 from hndf_med.report.figures.views import OUTLINE_POINTS, View, draw_letters, draw_view
+from hndf_med.report.organs import drawn_apart
 
 ALL_SIDES = (("front", "back", "right"), ("above", "below", "left"))
 
@@ -34,7 +36,7 @@ _COLOUR_BAR = (62, 3)
 
 def write_map_figure(
     path: Path,
-    surface: Surface,
+    surface: Surface | Mapping[str, Surface],
     values: Array,
     scale: Scale,
     *,
@@ -47,7 +49,7 @@ def write_map_figure(
 
     Args:
         path: The PNG file.
-        surface: In LPS millimetres, wound either way.
+        surface: In LPS millimetres, wound either way. Or several organs, which each view then draws side by side.
         values: One for each vertex.
         scale: Their name, unit and colours.
         title: A line above the figure.
@@ -56,7 +58,13 @@ def write_map_figure(
         sides: Rows of equal length, of front, back, left, right, above or below.
     """
     plotted = scale.plotted(values)
-    rows = [[View(surface, plotted, side, f"{_SIDE_NAMES[side]} view", outlined) for side in row] for row in sides]
+    organs = {"": surface} if isinstance(surface, Surface) else surface
+
+    def view(side: str) -> View:
+        apart = drawn_apart(organs, camera(SIDES[side])[:2])
+        return View(apart, plotted, side, f"{_SIDE_NAMES[side]} view", outlined)
+
+    rows = [list(map(view, row)) for row in sides]
     key = outline_label if outlined is not None and outlined.any() else ""
     _write_views(path, rows, scale, title=title, outline_label=key)
 
