@@ -37,9 +37,10 @@ from hndf_med.volumetric.stars import (
 UNEVEN = "the template's triangles are too uneven to be filled with tetrahedra. Remesh it with `vertices=`."
 
 _MOST_ROUNDS = 60
-_MOST_CUTS = 200_000
+_MOST_CUTS = 100_000
 _MOST_HALVINGS = 50
 _BOX = 4.0 * (2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1)  # keeps the surface off the convex hull
+_JITTER = 1e-5  # of an edge; it keeps the points on two edges off one circle
 _GOLDEN = 0.6180339887498949  # its multiples, modulo one, never repeat
 
 
@@ -144,7 +145,7 @@ class _Pieces:
         if a < self._vertices <= b:
             length = math.sqrt(_dot(edge, edge))
             share = math.ldexp(1, math.frexp(length / 3)[1]) / length
-        return self.points[a] + (share + 0.004 * (len(self.points) * _GOLDEN % 1 - 0.5)) * edge
+        return self.points[a] + (share + _JITTER * (len(self.points) * _GOLDEN % 1 - 0.5)) * edge
 
     def _flip_unless_delaunay(self, a: int, b: int) -> list[tuple[int, int]]:
         """Returns the edges that must be looked at next."""
