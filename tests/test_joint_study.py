@@ -1,5 +1,8 @@
 """Studies of several organs, and of pairs, on meshes whose truth is known."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from cohorts import RADII_MM, ball, bumped, mirrored, organ, posed
@@ -18,6 +21,7 @@ from hndf_med.io.meshes import read_mesh, read_point_data, write_mesh
 from hndf_med.io.tables import read_table, write_table
 from hndf_med.jobs.report import report
 from hndf_med.jobs.runs import one_run
+from hndf_med.registration.folder import write_sample_fit
 
 # "kidney" begins another organ's name. It lies on "liver", with about 1 mm between their flat sides.
 PLACES = {"liver": (0, 0, 0), "kidney": (0, 0, 32), "kidney_left": (0, 90, 0)}
@@ -190,7 +194,10 @@ def test_the_sides_of_a_paired_model_are_compared_within_patients_with_no_table(
         meshes[f"p{number}_left"] = posed(own, rng)
         meshes[f"p{number}_right"] = posed(mirrored(bumped(own, 199, rng.normal(1, 0.1), 12)), rng)
     rows = [{"case": name, "status": "ok", "side": name.partition("_")[2]} for name in meshes]
-    folder = write_results(tmp_path / "registered", rows, meshes)
+    folder = write_results(tmp_path / "registered", rows, {name: m.wound_outwards() for name, m in meshes.items()})
+    for name, mesh in meshes.items():
+        pose = np.diag([-1.0 if mesh.is_inside_out else 1, 1, 1, 1])
+        write_sample_fit(folder, name, mesh, SimpleNamespace(arrays=partial(dict, pose=pose)))
     page = analyze(folder, group="side", out=tmp_path / "study", figures=False)
 
     study = read_study(tmp_path / "study")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from scipy.stats import fisher_exact
+import scipy  # which imports scipy.stats only for a study that tests something
 
 from hndf_med.analysis.findings import SIGNIFICANCE, Attrition
 from hndf_med.analysis.subjects import Subjects
@@ -36,7 +36,7 @@ def count_attrition(
     def against_the_others(lost: int, total: int) -> float:
         others_lost = sum(excluded) - lost
         others_kept = sum(cases) - total - others_lost
-        return float(fisher_exact([[lost, total - lost], [others_lost, others_kept]]).pvalue)
+        return float(scipy.stats.fisher_exact([[lost, total - lost], [others_lost, others_kept]]).pvalue)
 
     comparisons = len(groups) if len(groups) > 2 else 1
     p = min(1.0, comparisons * min(map(against_the_others, excluded, cases)))

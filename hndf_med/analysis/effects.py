@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+import scipy  # which imports scipy.stats only for a study that tests something
 
 from hndf_med.analysis.design import Contrast, Design
 from hndf_med.analysis.findings import SIGNIFICANCE, Effect, Interval, MeasureTest, Omnibus
@@ -43,7 +43,7 @@ def estimate_effects(
             contrasts=len(design.contrasts),
             outward_mm=found.estimate[index],
             t=found.t[index],
-            margin_mm=stats.t.ppf(_UPPER, design.model.degrees_of_freedom) * found.standard_error[index],
+            margin_mm=scipy.stats.t.ppf(_UPPER, design.model.degrees_of_freedom) * found.standard_error[index],
             effect_size=found.t[index] * _effect_size_per_t(design, contrast),
             ends=_fitted_ends(design, contrast, shapes, mean),
         )
@@ -82,7 +82,7 @@ def estimate_on_measure(
         t = float(found.t[index, 0])
         per_t = _effect_size_per_t(design, contrast)
         # The noncentralities under which the observed t would lie at either end of the usual range.
-        noncentralities = special.nctdtrinc(freedom, [_UPPER, 1 - _UPPER], t)
+        noncentralities = scipy.special.nctdtrinc(freedom, [_UPPER, 1 - _UPPER], t)
         test = MeasureTest(
             measure=name,
             p=float(found.p.corrected[index, 0]),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy  # which imports scipy.stats only for a study that tests something
 
 from hndf_med.analysis.findings import SIGNIFICANCE, Interval, Performance, Prediction
 from hndf_med.analysis.gaps import filled, with_gaps
@@ -130,7 +130,7 @@ def area_under_curve(members: Array, scores: Array) -> Array:
     """Of (..., cases, groups): how often a group's member outscores another case, averaged over the groups."""
     inside = members.sum(-2)
     outside = members.shape[-2] - inside
-    wins = np.sum(rankdata(scores, axis=-2) * members, axis=-2) - inside * (inside + 1) / 2
+    wins = np.sum(scipy.stats.rankdata(scores, axis=-2) * members, axis=-2) - inside * (inside + 1) / 2
     return np.mean(wins / (inside * outside), axis=-1)
 
 
