@@ -16,8 +16,8 @@ _SIMILARITY = 7  # unknowns: a shift, a rotation vector and the logarithm of a s
 _NORMAL_WEIGHT = 0.1  # the distance that a unit change of normal counts as when matching, in model space
 _NEAR = 10.0  # so far that every match is pulled along the cloud's normal; see `Matcher`
 _TILT_PRICE = 0.15  # per square radian; without it, a mirrored organ rotated far enough passes for a sound one
-_MOST_TILT_PRICE = 0.15
-_FREE_FINALISTS = 4
+_MOST_TILT_PRICE = 0.15  # when any rotation is allowed; it still settles which way round a plain shape lies
+_FREE_FINALISTS = 4  # of the even starts, those that go on to a full search
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,9 @@ def rough_pose(model: OrganModel, cloud: Cloud, correction: Array) -> Pose:
     return _pose_from(model, cloud.thinned(_ROUGH.points), upright, np.eye(3), _ROUGH)
 
 
-def free_pose(model: OrganModel, cloud: Cloud, correction: Array) -> Pose:
+def free_pose(model: OrganModel, cloud: Cloud, correction: Array | None = None) -> Pose:
     """`find_pose` for a shape that may lie any way round: the best from its principal axes and from 60 even starts."""
-    upright = np.linalg.inv(model.to_mm[:3, :3]) @ correction
+    upright = np.linalg.inv(model.to_mm[:3, :3]) @ (np.eye(3) if correction is None else correction)
     rough = cloud.thinned(_ROUGH.points)
     cloud = cloud.thinned(_SEARCH.points)
 

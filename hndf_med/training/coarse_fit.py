@@ -7,7 +7,7 @@ from functools import partial
 from hndf_med.flow.flow import Code
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.model.organ import OrganModel
-from hndf_med.registration.pose import Pose, find_pose, settled
+from hndf_med.registration.pose import Pose, find_pose, free_pose, settled
 from hndf_med.registration.pulls import attach, thin_band
 from hndf_med.registration.register import fit_posed
 from hndf_med.settings import FitSettings
@@ -39,7 +39,8 @@ class CoarseFit:
 def coarse_fit(model: OrganModel, patient: Patient) -> CoarseFit:
     """Guided by the patient's own landmarks, as far as the model has places for them."""
     observed = observe(patient)
-    pose = settled(model, observed.cloud, find_pose(model, observed.cloud))
+    search = find_pose if model.has_cohort else free_pose  # a user's template may lie any way round
+    pose = settled(model, observed.cloud, search(model, observed.cloud))
     known = {name: points for name, points in observed.landmarks.items() if name in model.landmarks}
     code = fit_posed(model, observed.cloud, pose, known, _SETTINGS)
 
