@@ -22,7 +22,7 @@ from hndf_med.registration.matching import Cloud, seen
 from hndf_med.registration.orientation import Orientation
 from hndf_med.registration.pose import Pose, settled
 from hndf_med.registration.pulls import completion_pulls, guide_pulls, landmark_pulls, require_on_surface
-from hndf_med.registration.smooth_match import code_for, smooth_match
+from hndf_med.registration.smooth_match import smooth_match
 from hndf_med.registration.untangle import untangle
 from hndf_med.settings import FitSettings
 from hndf_med.shapes.samples import SdfSamples, sdf_samples
@@ -173,7 +173,7 @@ def fit_posed(
     guess = model.prior.shape(pose.scores)
     early, last = settings.levels[:-1], settings.levels[-1:]
     if not model.has_cohort and not len(cloud.cuts) and (match := smooth_match(model, cloud, guess)):
-        return fit_surface(model, cloud, code_for(model, match.points), [*pulls, match], last)
+        return fit_surface(model, cloud, match.code(model), [*pulls, match.pull], () if match.is_exact else last)
 
     code = start or fit_vertices(model, model.scaffold, model.flow.zero_code(), 0, guess, _START_EVALUATIONS)
     if len(cloud.cuts):

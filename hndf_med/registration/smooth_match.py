@@ -5,10 +5,12 @@ better one: every bump of the surface is found again. So a smooth warp is fitted
 its correspondence is believed if it leaves next to nothing unexplained.
 """
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from hndf_med.flow.flow import Code
@@ -35,15 +37,42 @@ _GUESS_NOISE = 0.02
 _HOPEFUL = 0.015
 _EXPLAINED = 0.006
 
-# The fit holds each vertex at its match with this weight, which is halved where the surface lies this far off.
-_HOLD = 8.0
-_HOLD_REACH = 0.002
+_NEAR_PLANES = 4  # a vertex on a sharp edge lies in the plane of one of so many nearest points
+_ON_SURFACE = 0.002
+_STRAY_SHARE = 0.005
+_HOLD = 8.0  # the weight of the pull, beside the surface's attraction
 
 _EVALUATIONS = (40, 30)  # to bring the coarsest stages to the match
 
 
-def smooth_match(model: OrganModel, cloud: Cloud, guess: Points) -> Pull | None:
-    """A pull of the even mesh's vertices to their places in `cloud`, or None if no smooth warp explains it.
+@dataclass(frozen=True, eq=False)
+class SmoothMatch:
+    """The even mesh's `vertices` belong at `points`, which lie `gaps` off the patient's surface."""
+
+    vertices: Points
+    points: Points
+    gaps: Array
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it leaves nothing to fit. Fitting on would only trade the vertices' places for the triangles'."""
+        return bool(np.mean(self.gaps > _ON_SURFACE) < _STRAY_SHARE)
+
+    @property
+    def pull(self) -> Pull:
+        """Holds what is explained, and lets go of what is not."""
+        return Pull(self.vertices, self.points, _HOLD / (1 + (self.gaps / _ON_SURFACE) ** 2))
+
+    def code(self, model: OrganModel) -> Code:
+        """Planes that carry the vertices to the points."""
+        code: Code = model.flow.zero_code()
+        for stage, evaluations in enumerate(_EVALUATIONS[: len(code)]):
+            code = fit_vertices(model, model.even_mesh, code, stage, self.points, evaluations)
+        return code
+
+
+def smooth_match(model: OrganModel, cloud: Cloud, guess: Points) -> SmoothMatch | None:
+    """Where the even mesh's vertices belong in `cloud`, or None if no smooth warp explains it.
 
     Args:
         model: A model of one shape.
@@ -74,18 +103,10 @@ def smooth_match(model: OrganModel, cloud: Cloud, guess: Points) -> Pull | None:
     if left > _EXPLAINED:
         return None
 
-    moved = mesh.with_vertices(mesh.vertices + fields @ weights)
-    nearest = tree.nearest(oriented(moved.vertices, moved.vertex_normals, _NORMAL_WEIGHT))
-    heights = np.einsum("ij,ij->i", target.points[nearest] - moved.vertices, target.normals[nearest])
-    return Pull(mesh.vertices, moved.vertices, _HOLD / (1 + (heights / _HOLD_REACH) ** 2))
-
-
-def code_for(model: OrganModel, match: Points) -> Code:
-    """Planes that carry the even mesh to `match`."""
-    code: Code = model.flow.zero_code()
-    for stage, evaluations in enumerate(_EVALUATIONS[: len(code)]):
-        code = fit_vertices(model, model.even_mesh, code, stage, match, evaluations)
-    return code
+    points = mesh.vertices + fields @ weights
+    near = KDTree(cloud.points).query(points, _NEAR_PLANES)[1]
+    gaps = np.abs(np.einsum("nkd,nkd->nk", cloud.points[near] - points[:, None], cloud.normals[near])).min(1)
+    return SmoothMatch(mesh.vertices, points, gaps)
 
 
 def _improved(weights: Array, fields: Array, normals: Points, heights: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.distance import closest_points
 from hndf_med.geometry.holes import envelope, evident_holes
 from hndf_med.geometry.remesh import uncrossed
 from hndf_med.geometry.surface import Surface
@@ -21,6 +22,8 @@ from hndf_med.registration.untangle import untangle
 from hndf_med.settings import Architecture, FitSettings
 from hndf_med.shapes.shape import Shape
 from hndf_med.training.untrained import model_on
+
+_SNAP = 0.3  # in edges
 
 
 def model_from_shape(
@@ -86,4 +89,9 @@ def _shrunk_onto(model: OrganModel, surface: Surface) -> Surface:
     """The model's template, fitted to a surface that lies just within it."""
     cloud = Cloud.on(surface, np.zeros((0, 4))).transformed(np.linalg.inv(model.to_mm))
     code = fit_surface(model, cloud, model.flow.zero_code(), [], FitSettings().levels[-2:])
-    return untangle(Warp(model, code, np.eye(4)))[1]
+    fitted = untangle(Warp(model, code, np.eye(4)))[1]
+
+    # As in a mesh that was made directly, vertices end on the surface, but for those that span a tunnel.
+    gaps_mm, _, closest = closest_points(surface, fitted.vertices)
+    is_near = gaps_mm < _SNAP * np.sqrt(fitted.area / len(fitted.vertices))
+    return uncrossed(fitted.with_vertices(np.where(is_near[:, None], closest, fitted.vertices))) or fitted
