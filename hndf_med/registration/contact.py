@@ -13,7 +13,7 @@ import numpy as np
 from hndf_med.errors import InputError
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.warp import Warp
-from hndf_med.registration.neighbours import SHALLOW, Organ, Pair
+from hndf_med.registration.neighbours import Organ, Pair
 from hndf_med.registration.pushing import Pushes
 from hndf_med.registration.untangle import untangle
 from hndf_med.shapes.shape import Shape
@@ -26,11 +26,10 @@ _DENT = 1.5  # the overlap that sliding leaves, in edges of the finer mesh, so t
 
 _MOST_ROUNDS = 24
 _ROUNDS_PER_STAGE = 4  # after this many, the coarsest stage that is left has done what it can
-_BOTH_MOVE_EVERY = 4  # rounds; in between, a shallow overlap is left to the finer mesh, which halves the work
 
-# The gap that a round aims for, in edges of the finer mesh. It grows, since each round falls a little short.
-_CLEARANCE = 0.1
-_CLEARANCE_PER_ROUND = 0.03
+# The gap that a round aims for, in edges of the finer mesh. A round falls a little short, so stubborn places ask more.
+_CLEARANCE = 0.08
+_EXTRA_PER_ROUND = 0.08
 
 _ADVICE = " Check the outlines where they meet, or register this organ by itself."
 
@@ -68,14 +67,14 @@ def _part(organs: Sequence[Organ]) -> dict[str, InputError]:
     pairs = [Pair(*two) for two in combinations(organs, 2)]
     _slide(organs, pairs)
     for number in range(_MOST_ROUNDS):
-        if moving := _moving(organs, pairs, number):
-            clearance = _CLEARANCE + _CLEARANCE_PER_ROUND * number
+        if moving := _moving(organs, pairs):
+            extra = _EXTRA_PER_ROUND * number
             for organ in moving:
-                pushes = [pair.pushes(organ, clearance) for pair in pairs if organ in pair]
+                pushes = [pair.pushes(organ, _CLEARANCE, extra=extra) for pair in pairs if organ in pair]
                 organ.give_way(Pushes.joined(pushes), number // _ROUNDS_PER_STAGE)
             _examine(pairs)
 
-        if not _moving(organs, pairs, number):
+        if not _moving(organs, pairs):
             if failures := _untangle_again(organs):
                 return failures
             _examine(pairs)
@@ -88,17 +87,18 @@ def _slide(organs: Sequence[Organ], pairs: Sequence[Pair]) -> None:
     """An organ that no scan shows can leave a deep overlap as a whole, and so keep its shape and its volume."""
     for _ in range(_MOST_SLIDES):
         deep = [pair for pair in pairs if pair.depth > 2 * _DENT]
-        for organ in organs:
-            if any(organ in pair for pair in deep) and not organ.is_seen.any():
-                pushes = [pair.pushes(organ, -_DENT, most_remainder=np.inf) for pair in pairs if organ in pair]
-                organ.slide(Pushes.joined(pushes))
+        sliding = [organ for organ in organs if any(organ in pair for pair in deep) and not organ.is_seen.any()]
+        if not sliding:
+            return
+
+        for organ in sliding:
+            pushes = [pair.pushes(organ, -_DENT, most_remainder=np.inf) for pair in pairs if organ in pair]
+            organ.slide(Pushes.joined(pushes))
         _examine(pairs)
 
 
-def _moving(organs: Sequence[Organ], pairs: Sequence[Pair], number: int) -> list[Organ]:
-    overlapping = [pair for pair in pairs if pair.overlaps]
-    moving = {pair.finer for pair in overlapping}
-    moving |= {pair.coarser for pair in overlapping if pair.depth > SHALLOW or number % _BOTH_MOVE_EVERY == 0}
+def _moving(organs: Sequence[Organ], pairs: Sequence[Pair]) -> list[Organ]:
+    moving = {pair.finer for pair in pairs if pair.overlaps} | {pair.coarser for pair in pairs if pair.needs_both}
     return [organ for organ in organs if organ in moving or organ.is_midway]
 
 

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from hndf_med.geometry.distance import distance_to
-from hndf_med.geometry.spaces import Array, affine_from
+from hndf_med.geometry.spaces import Array, affine_from, unit
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.warp import Warp
 from hndf_med.registration.matching import seen
-from hndf_med.registration.proximity import Proximity, Touches, crossings
+from hndf_med.registration.proximity import Proximity, Touches, crossings, vertex_geometry
 from hndf_med.registration.pushing import Pushes, pushed, slide
 from hndf_med.shapes.shape import Shape
 
@@ -22,8 +22,9 @@ _DEEP = 0.8  # a push longer than this many of a stage's texels is left to a coa
 
 # In edges of a pair's finer mesh.
 _REACH = 1.0  # places that are closer than this are kept from running into each other
-SHALLOW = 0.5  # an overlap that either organ may take up alone
+_SHALLOW = 0.5  # an overlap that either organ may take up alone
 
+_PROGRESS = 0.5  # an overlap is shrinking if a round leaves less than this share of its depth
 _FACING = 0.3  # the cosine between two normals, above which a place has passed through to the other's far side
 _MOST_GUARDS = 200  # with more crossings than this, the vertices show well enough where to push
 
@@ -99,12 +100,14 @@ class Pair:
     Attributes:
         overlaps: Whether they cross or one lies inside the other, exactly.
         depth: How far the deepest place lies inside, in edges of the finer mesh.
+        needs_both: Whether both must move. A shallow overlap that is shrinking is left to the finer organ alone.
     """
 
     def __init__(self, coarser: Organ, finer: Organ) -> None:
         self.coarser = coarser
         self.finer = finer
         self._views = Proximity(coarser.surface, finer.surface), Proximity(finer.surface, coarser.surface)
+        self.depth = -np.inf
         self._measure()
 
     def __contains__(self, organ: Organ) -> bool:
@@ -120,8 +123,10 @@ class Pair:
             self._views[1].follow(finer, coarser)
             self._measure()
 
-    def pushes(self, organ: Organ, clearance: float, *, most_remainder: float = SHALLOW) -> Pushes:
+    def pushes(self, organ: Organ, clearance: float, *, extra: float = 0.0, most_remainder: float = _SHALLOW) -> Pushes:
         """What would leave `clearance` edges between the two, for the part that falls to `organ`.
+
+        Places that have not half of that yet aim for `extra` more.
 
         The coarser organ moves first, by its share. It cannot follow the finer one's every bump, so that one then takes
         up what remains, to at most `most_remainder` edges besides its own share.
@@ -131,7 +136,8 @@ class Pair:
             return Pushes(touches.ours, touches.normals, touches.gaps_mm)
 
         edge_mm = self.finer.edge_mm
-        lacking_mm = clearance * edge_mm - touches.gaps_mm
+        is_stubborn = touches.gaps_mm < clearance * edge_mm / 2
+        lacking_mm = (clearance + extra * is_stubborn) * edge_mm - touches.gaps_mm
         doubts = touches.ours @ organ.doubts(edge_mm)
         shares = doubts / (doubts + touches.theirs @ self.other(organ).doubts(edge_mm))
         lengths_mm = lacking_mm * np.where(lacking_mm > 0, shares, 0.5)
@@ -143,26 +149,32 @@ class Pair:
         return Pushes(touches.ours, touches.normals, lengths_mm)
 
     def _measure(self) -> None:
-        edge_mm = self.finer.edge_mm
-        touches = [view.touches(_REACH * edge_mm) for view in self._views]
-        self.depth = -min(each.gaps_mm.min(initial=np.inf) for each in touches) / edge_mm
-        self.overlaps = self.depth > 0
+        touches, depth = self._nearby()
+        self.overlaps = depth > 0
 
-        if self.depth < SHALLOW and len(crossing := crossings(*self._views)):
+        if depth < _SHALLOW and len(crossing := crossings(*self._views)):
             self.overlaps = True
             if len(crossing) <= _MOST_GUARDS:
                 for view, faces in zip(self._views, crossing.T, strict=True):
                     view.guard(faces)
-                touches = [view.touches(_REACH * edge_mm) for view in self._views]
+                touches, depth = self._nearby()
 
-        on_coarser = self._facing(touches[0], self.coarser.surface)
-        on_finer = self._facing(touches[1], self.finer.surface)
+        self.needs_both = self.overlaps and depth > min(_SHALLOW, _PROGRESS * self.depth)
+        self.depth = depth
+
+        on_coarser = _facing(touches[0], self.coarser.surface)
+        on_finer = _facing(touches[1], self.finer.surface)
         self._touches = on_coarser.joined(on_finer.reversed())
 
-    def _facing(self, touches: Touches, ours: Surface) -> Touches:
-        """Past the middle of the other organ, the closest way out is the wrong one. There the normals agree."""
-        is_shallow = abs(touches.gaps_mm) < SHALLOW * self.finer.edge_mm
-        if is_shallow.all():
-            return touches
-        cosines = np.einsum("nd,nd->n", touches.ours @ ours.outward_normals, touches.normals)
-        return touches.where(is_shallow | (cosines < _FACING))
+    def _nearby(self) -> tuple[list[Touches], float]:
+        """Each organ's touches with the other, and the depth of the deepest."""
+        touches = [view.touches(_REACH * self.finer.edge_mm) for view in self._views]
+        return touches, -min(each.gaps_mm.min(initial=np.inf) for each in touches) / self.finer.edge_mm
+
+
+def _facing(touches: Touches, ours: Surface) -> Touches:
+    """On the far side of a thin part, the closest way out leads through that part. There the normals agree."""
+    if not len(touches.gaps_mm):
+        return touches
+    cosines = np.einsum("nd,nd->n", unit(touches.ours @ vertex_geometry(ours).normals), touches.normals)
+    return touches.where(cosines < _FACING)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import igl
 import numpy as np
@@ -120,7 +121,19 @@ def crossings(one: Proximity, other: Proximity) -> Array:
     return np.c_[ours[pairs[:, 0]], theirs[pairs[:, 1]]]
 
 
-@lru_cache(maxsize=32)
+class VertexGeometry(NamedTuple):
+    normals: Points
+    areas: Array
+    neighbours: sparse.csr_array
+
+
+@lru_cache(maxsize=16)
+def vertex_geometry(surface: Surface) -> VertexGeometry:
+    """Kept, since each of an organ's neighbours asks for it."""
+    return VertexGeometry(surface.outward_normals, surface.vertex_areas, directed_edges(surface))
+
+
+@lru_cache(maxsize=16)
 def _covering_radii(surface: Surface) -> Array:
     """No point of a triangle is further from its nearest corner than the longest side over the root of three."""
     corners = surface.vertices.take(surface.faces.T, axis=0)
@@ -154,7 +167,7 @@ def _ways_back(ours: Surface, vertices: Array, touches: Touches) -> Points:
         return ways_back
 
     sunk = vertices[inside]
-    normals, areas, neighbours = _vertex_geometry(ours)
+    normals, areas, neighbours = vertex_geometry(ours)
     patches = connected_components(neighbours[sunk][:, sunk], directed=False)[1]
     for patch in np.flatnonzero(np.bincount(patches) >= _SMALLEST_PATCH):
         rows = inside[patches == patch]
@@ -176,11 +189,6 @@ def _led_out(
 
     exits = _places(theirs, theirs.faces[faces], np.c_[1 - coordinates.sum(1), coordinates])
     return Touches(places, exits, directions, -np.minimum(lengths_mm, longest_mm)).where(faces >= 0)
-
-
-@lru_cache(maxsize=16)
-def _vertex_geometry(surface: Surface) -> tuple[Points, Array, sparse.csr_array]:
-    return surface.outward_normals, surface.vertex_areas, directed_edges(surface)
 
 
 def _places(mesh: Surface, corners: Array, weights: Array) -> sparse.csr_array:
