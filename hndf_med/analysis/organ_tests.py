@@ -84,11 +84,11 @@ def _joined(parts: Sequence[Test], whole: Design, model: ShapeModel) -> Test:
         shapes = (spread(mean.vertices, [shape.vertices for shape in end]) for end in zip(*ends, strict=True))
         fields["ends"] = tuple(map(mean.with_vertices, shapes))
 
+    fields["parts"] = tuple(parts)
     return replace(
         parts[0],
         **fields,
         organ="",
-        parts=tuple(parts),
         values=whole.sample.values,
         patients=whole.sample.patients.count,
         covariates=whole.covariates,

@@ -60,6 +60,6 @@ def organ_views(folder: RegisteredFolder, wanted: Collection[str] = ()) -> dict[
     if unknown := [organ for organ in wanted if name_key(organ) not in known]:
         raise InputError(f"{folder.path}: has no organ '{unknown[0]}'. Choose among {', '.join(folder.organs)}.")
 
-    chosen = {known[name_key(organ)] for organ in wanted} or {row.get("organ") for row in folder.summary}
+    chosen = {known[name_key(organ)] for organ in wanted} or {row.get("organ", "") for row in folder.summary}
     views = {organ: folder.of(organ) for organ in folder.organs if organ in chosen}
     return views if len(views) > 1 else {"": next(iter(views.values()), folder)}

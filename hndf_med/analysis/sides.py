@@ -19,7 +19,7 @@ def pair_up(sides: Mapping[str, str]) -> dict[str, str]:
         alike[tuple("" if word in _SIDE_WORDS else word for word in words)].append(case)
 
     patients = {case: case for case in sides}
-    for words, cases in alike.items():
-        if "" in words and len(cases) == 2 and sides[cases[0]] != sides[cases[1]]:
+    for pattern, cases in alike.items():
+        if "" in pattern and len(cases) == 2 and sides[cases[0]] != sides[cases[1]]:
             patients[cases[1]] = cases[0]
     return patients

@@ -49,7 +49,7 @@ def organ_sections(
         if own := [row for row in rows if organ and row.get(ORGAN.key) == organ]:
             values = {c.key: [x for row in own if (x := number(row.get(c.key))) is not None] for c in columns}
             medians = {key: np.median(numbers) for key, numbers in values.items() if numbers}
-            table.append({ORGAN.key: organ, **Counter(row.get("status") for row in own), **medians})
+            table.append({ORGAN.key: organ, **Counter(row.get("status", "") for row in own), **medians})
 
     counts = [Column(status, label, 0) for status, label in _STATUSES.items()]
     note = "Each measure is a median over the cases."

@@ -77,7 +77,10 @@ class CategoryScale:
         return ScalarMappable(Normalize(-0.5, len(self.colours) - 0.5), ramp)
 
     def draw_bar(self, axes: Axes, plotted: Array) -> None:
-        swatches = [Patch(color=np.divide(rgb, 255), label=wrapped(name, 18)) for name, rgb in self.colours.items()]
+        swatches = [
+            Patch(color=(r / 255, g / 255, b / 255), label=wrapped(name, 18))
+            for name, (r, g, b) in self.colours.items()
+        ]
         columns = max(4, -(-len(swatches) // 3))
         axes.set_axis_off()
         axes.legend(handles=swatches, title=self.label, loc="upper center", ncols=columns, borderaxespad=-1)
