@@ -6,7 +6,7 @@ Both folders come from `hndf-med register` with M. The sets are:
 
     diffusion   hndf-med generate
     no_unet     the same generator with its UNet silenced: the modes and the textures' variances alone
-    gaussian    the Gaussian with the cohort's own covariance over the triplanes, turn and volume
+    gaussian    the Gaussian with the cohort's own covariance over the triplanes, rotation and volume
     pca         the same over the vertices, which is the classical shape model
 """
 
@@ -60,9 +60,9 @@ def main() -> None:
     def gaussian(rng: np.random.Generator) -> Surface:
         weights = mixture(rng, len(sound))
         code = [torch.tensordot(torch.tensor(weights).float(), planes, 1) for planes in stages]
-        turn, log_volume = weights @ [x.turn for x in latents], weights @ [x.log_volume for x in latents]
+        rotation, log_volume = weights @ [x.rotation for x in latents], weights @ [x.log_volume for x in latents]
         shape = Warp(
-            model, code, affine_from(Rotation.from_rotvec(turn).as_matrix(), np.zeros(3)), (8, 8, 16)
+            model, code, affine_from(Rotation.from_rotvec(rotation).as_matrix(), np.zeros(3)), (8, 8, 16)
         ).surface()
         return shape.with_vertices(shape.vertices * np.cbrt(1000 * np.exp(log_volume) / shape.volume))
 

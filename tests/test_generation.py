@@ -71,7 +71,7 @@ def test_the_gaussian_keeps_the_cohorts_moments_and_whitening_loses_little():
         return Latent(planes, detail, np.full(3, 0.1 * factor), 4 + size / 5)
 
     def moments(latents):
-        rows = np.array([[x.planes[0, 5, 5] / 3, 10 * x.turn[0], 5 * x.log_volume] for x in latents])
+        rows = np.array([[x.planes[0, 5, 5] / 3, 10 * x.rotation[0], 5 * x.log_volume] for x in latents])
         return np.r_[rows.mean(0), np.cov(rows.T).ravel()]
 
     cohort, gaussian = [made(*pair) for pair in rng.normal(size=(150, 2))], Gaussian(model, 4)

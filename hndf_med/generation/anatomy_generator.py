@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -21,6 +22,16 @@ class AnatomyGenerator(nn.Module):
         self.format = nn.Buffer(format_entry("generator", GENERATOR_FORMAT))
         self.organs = nn.ModuleList(organs)
         self.arrangement = arrangement
+
+    @property
+    def noise(self) -> dict[str, Any]:
+        """The `timesteps` and the `schedule` that all its UNets were trained with."""
+        return organ_generators(self)[0].noise
+
+
+def organ_generators(generator: Generator | AnatomyGenerator) -> list[Generator]:
+    """In the model's order. One organ's generator is its own only part."""
+    return [part for part in generator.modules() if isinstance(part, Generator)]
 
 
 def load_anatomy_generator(file: Path, anatomy: Anatomy) -> Generator | AnatomyGenerator:

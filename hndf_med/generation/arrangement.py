@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.special import ndtri
-from scipy.stats import rankdata
+from scipy.stats import qmc, rankdata
 from torch import nn
 
 from hndf_med.generation.contacts import Gaps, organ_pairs, touch_mm
@@ -25,6 +25,8 @@ _MOST_FACTORS = 32
 _MOST_SHARED = 0.9  # of a feature's variance, which the factors may hold
 _LEAST_IMPORTANCE = 0.05
 _PLACE_LIMIT = 2.5  # in standard deviations
+_SEQUENCE = 2**17  # after so many patients their sizes come again, with other shapes and places
+_RAREST = 0.005  # the quantile of the smallest size
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,11 +112,28 @@ class Arrangement(nn.Module):
         arrangement.loadings[:] = torch.tensor(loadings)
         return arrangement
 
-    def draw(self, rng: np.random.Generator, like: Places | None, strength: float) -> tuple[Places, list[Array]]:
-        """New places, or `like` with the share `strength` of their spread drawn afresh. And each organ's noise."""
+    def even_sizes(self, seed: int, number: int) -> Array:
+        """White noise for the organs' sizes, from a Sobol sequence: even a small set then has the cohort's medians."""
+        sequence = qmc.Sobol(len(self._ends) - 1, seed=np.random.default_rng(seed))
+        sequence.fast_forward(_SEQUENCE + number % _SEQUENCE)
+        return np.asarray(ndtri(sequence.random()[0].clip(_RAREST, 1 - _RAREST)))
+
+    def draw(
+        self, rng: np.random.Generator, like: Places | None, strength: float, sizes: Array | None = None
+    ) -> tuple[Places, list[Array]]:
+        """New places, or `like` with the share `strength` of their spread drawn afresh. And each organ's noise.
+
+        Given white noise w for the `sizes` s, z is conditioned on it: z + C_zs C_ss^-1 (chol(C_ss) w - z_s).
+        """
         loadings = self.loadings.double().numpy()
         own_spread = np.sqrt(1 - np.square(loadings).sum(0))
         noise = rng.normal(size=len(loadings)) @ loadings + own_spread * rng.normal(size=len(own_spread))
+
+        if sizes is not None:
+            entries = self._ends[:-1]
+            covariance = (loadings.T @ loadings + np.diag(own_spread**2))[:, entries]
+            wanted = np.linalg.cholesky(covariance[entries]) @ sizes
+            noise += covariance @ np.linalg.solve(covariance[entries], wanted - noise[entries])
         place_noise, *organ_noise = np.split(noise, self._ends[:-1])
 
         mean = self.mean.double().numpy()

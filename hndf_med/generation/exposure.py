@@ -84,4 +84,4 @@ class Exposure:
         flow = self.model.flow
         detailed = flow.tensor(self.model.template.vertices[::stride] + latent.detail[::stride].numpy())
         vertices = flow.leg(0, latent.planes.to(flow.device), detailed).cpu().numpy()
-        return np.asarray(vertices @ (Rotation.from_rotvec(latent.turn).as_matrix() @ self.model.to_mm[:3, :3]).T)
+        return np.asarray(vertices @ (Rotation.from_rotvec(latent.rotation).as_matrix() @ self.model.to_mm[:3, :3]).T)

@@ -54,7 +54,7 @@ class Generator(nn.Module):
         inferer = inferer or default_inferer(settings.timesteps)
 
         self.gaussian = Gaussian(model.on(torch.device("cpu")), modes)
-        self.diffusion = Diffusion(self.gaussian.textures[-1], self.gaussian.surfacing.echo, unet, inferer)
+        self.diffusion = Diffusion(self.gaussian.textures[-1], self.gaussian.surfacing.reprojected, unet, inferer)
         self.diffusion.unet.to(model.flow.device)
 
         self.format = nn.Buffer(format_entry("generator", GENERATOR_FORMAT))
@@ -83,7 +83,7 @@ class Generator(nn.Module):
             raise InputError("the generator was trained for another template. Train one for this model with `from_=`.")
         self.gaussian.cpu()
         self.gaussian.surfacing = Surfacing(model.on(torch.device("cpu")))
-        self.diffusion.reprojection = self.gaussian.surfacing.echo
+        self.diffusion.reprojection = self.gaussian.surfacing.reprojected
         self.unet.to(model.flow.device)
 
     def move_to(self, model: OrganModel) -> None:

@@ -33,13 +33,13 @@ class Latent:
     Attributes:
         planes: The coarsest stage's.
         detail: (vertices, 3) motions of the template's vertices, in model space, before that stage.
-        turn: A rotation vector from the template's orientation.
+        rotation: A rotation vector from the template's orientation.
         log_volume: Of millilitres.
     """
 
     planes: Tensor
     detail: Tensor
-    turn: Array
+    rotation: Array
     log_volume: float
 
     @staticmethod
@@ -54,7 +54,7 @@ class Latent:
 
     def row(self) -> Tensor:
         """All but the volume as one vector, in which the generator's modes lie."""
-        rotation = _ROTATION_WEIGHT * torch.tensor(self.turn).float()
+        rotation = _ROTATION_WEIGHT * torch.tensor(self.rotation).float()
         return torch.cat([rotation, self.planes.flatten(), _DETAIL_WEIGHT * self.detail.flatten()])
 
     @staticmethod
@@ -68,11 +68,11 @@ class Latent:
         )
 
     def state(self) -> dict[str, Any]:
-        return vars(self) | {"turn": self.turn.tolist()}
+        return vars(self) | {"rotation": self.rotation.tolist()}
 
     @staticmethod
     def from_state(state: Mapping[str, Any]) -> "Latent":
-        return Latent(**{**state, "turn": np.array(state["turn"])})
+        return Latent(**{**state, "rotation": np.array(state["rotation"])})
 
     def toward(self, other: "Latent", share: float) -> "Latent":
         """Mixed velocities bend an organ where mixed vertices would shrink it."""
@@ -112,7 +112,7 @@ class Latent:
 
     def _pose(self, unposed: Surface, centre_mm: Points | float) -> Affine:
         scale = np.cbrt(1000 * np.exp(self.log_volume) / unposed.volume)
-        linear = scale * Rotation.from_rotvec(self.turn).as_matrix()
+        linear = scale * Rotation.from_rotvec(self.rotation).as_matrix()
         return affine_from(linear, centre_mm - linear @ centre_of(unposed))
 
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from hndf_med.errors import InputError, refuse
-from hndf_med.generation.anatomy_generator import AnatomyGenerator, load_anatomy_generator
+from hndf_med.generation.anatomy_generator import AnatomyGenerator, load_anatomy_generator, organ_generators
 from hndf_med.generation.arrangement import Arrangement, Places
 from hndf_med.generation.generator import Generator
 from hndf_med.generation.latent import Latent
@@ -81,8 +81,10 @@ class Sampler:
         """A new patient's organs, or a variation of the patient `like`."""
         self.check_volume(volume_ml)
         start = self._patient(like) if like else None
+        sizes = self._arrangement.even_sizes(seed, number) if self._arrangement else None
         for redraws in range(_MOST_DRAWS):
-            patient = self._drawn(np.random.default_rng([seed, number, redraws]), start, strength, volume_ml)
+            rng = np.random.default_rng([seed, number, redraws])
+            patient = self._drawn(rng, start, strength, volume_ml, None if redraws else sizes)
             with suppress(InputError):
                 organs = self._realise(patient, meshed, start)
                 if like or all(drawn.remedies <= _MOST_REMEDIES for drawn in organs.values()):
@@ -110,21 +112,24 @@ class Sampler:
 
     @property
     def _generators(self) -> Sequence[Generator]:
-        if isinstance(self.generator, Generator):
-            return [self.generator]
-        return cast(Sequence[Generator], self.generator.organs)
+        return organ_generators(self.generator)
 
     @property
     def _arrangement(self) -> Arrangement | None:
         return None if isinstance(self.generator, Generator) else self.generator.arrangement
 
     def _drawn(
-        self, rng: np.random.Generator, like: _Patient | None, strength: float, volume_ml: float | None
+        self,
+        rng: np.random.Generator,
+        like: _Patient | None,
+        strength: float,
+        volume_ml: float | None,
+        sizes: Array | None,
     ) -> _Patient:
         places = None
         shared_noise: Sequence[Array | None] = [None]
         if self._arrangement:
-            places, shared_noise = self._arrangement.draw(rng, like.places if like else None, strength)
+            places, shared_noise = self._arrangement.draw(rng, like.places if like else None, strength, sizes)
 
         starts = like.latents if like else [None] * len(shared_noise)
         latents = [

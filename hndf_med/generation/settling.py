@@ -7,6 +7,7 @@ An organ answers with a smooth displacement, first nearly rigid and then more lo
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -18,16 +19,32 @@ from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.layout import centre_of
 from hndf_med.model.organ import OrganModel
 
+
+class _Phase(NamedTuple):
+    """Some rounds of settling.
+
+    Attributes:
+        rounds: How many.
+        width: Of the kernel that smooths an organ's displacement, in its root-mean-square radii.
+        reach: No neighbour pulls from further, in units of the distance at which surfaces touch.
+    """
+
+    rounds: int
+    width: float
+    reach: float
+
+
+_PHASES = (_Phase(12, 0.8, 8), _Phase(6, 0.35, 6), _Phase(6, 0.2, 4), _Phase(10, 0.1, 3))
 _GROWING_ROUNDS = 8
-_SCHEDULE = ((0.8, 14), (0.35, 8), (0.2, 8))  # a kernel's width in root-mean-square radii, and its rounds
-_CONTROL_POINTS = 160
+_CONTROL_DENSITY = 7  # a kernel of width w has this over w^2 control points, which lie about w apart
 _PROBES = 500  # about so many of an organ's vertices feel for its neighbours, and others in each round
 _INERTIA = 0.1  # how firmly free surface stays in its place, beside surface that is pushed
+_OVERLAP_WEIGHT = 3.0  # how much harder an overlap pushes than a gap pulls
+_RIM_GAIN = 1.8  # above one, since the bumps within a patch hold its rim open; below two, or the rim would oscillate
 _LEAST_SOFTNESS = 0.02  # in model space
 
 # In units of the distance at which surfaces touch.
 _CLEARANCE = 0.15
-_REACH = 8.0  # no neighbour pulls from further
 _MOST_PULL = 1.5  # in one round
 
 
@@ -55,14 +72,13 @@ def settled(
     pairs = [(organs[one], organs[other]) for one, other in organ_pairs(anatomy)]
     touching_mm = touch_mm(anatomy)
 
-    widths = [width for width, rounds in _SCHEDULE for _ in range(rounds)]
-    for number, width in enumerate(widths):
+    for number, phase in enumerate(phase for phase in _PHASES for _ in range(phase.rounds)):
         for organ in organs.values():
             organ.grow(min((number + 1) / _GROWING_ROUNDS, 1))
         for (one, other), contact in zip(pairs, contacts, strict=True):
-            _press(one, other, contact, touching_mm, number)
+            _press(one, other, contact, touching_mm, phase.reach, number)
         for organ in organs.values():
-            organ.give_way(width)
+            organ.give_way(phase.width)
 
     for organ in organs.values():
         organ.grow(1)
@@ -111,18 +127,18 @@ class _Organ:
         self.pushes = []
 
 
-def _press(one: _Organ, other: _Organ, contact: float, touching_mm: float, number: int) -> None:
+def _press(one: _Organ, other: _Organ, contact: float, touching_mm: float, reach: float, number: int) -> None:
     """Ask two organs to close or open their gap, so that the share `contact` of the first one's surface touches."""
     stride = max(len(one.surface.vertices) // _PROBES, 1)
-    reach_mm = touching_mm * (_REACH if contact > 0 else 1)
+    reach_mm = touching_mm * (reach if contact > 0 else 1)
     gaps = Gaps.between(one.surface, other.surface, reach_mm, slice(number % stride, None, stride))
 
     rim_mm = min(gaps.quantile_mm(contact), reach_mm)  # the gap at the rim of the patch that is to touch
-    opening_mm = max(touching_mm - rim_mm, -_MOST_PULL * touching_mm)
+    opening_mm = max(_RIM_GAIN * (touching_mm - rim_mm), -_MOST_PULL * touching_mm)
     lacking_mm = np.maximum(opening_mm, _CLEARANCE * touching_mm - gaps.lengths_mm)
     is_felt = gaps.lengths_mm < max(rim_mm, touching_mm)
 
-    areas_mm2 = one.surface.area * gaps.shares[is_felt]
+    areas_mm2 = one.surface.area * (gaps.shares * np.where(gaps.lengths_mm < 0, _OVERLAP_WEIGHT, 1))[is_felt]
     partings_mm = (lacking_mm[:, None] * gaps.directions)[is_felt]
     share = one.softness_mm / (one.softness_mm + other.softness_mm)
     one.pushes.append(_Push(gaps.vertices[is_felt], areas_mm2, share * partings_mm))
@@ -134,6 +150,7 @@ def _gaussian_basis(surface: Surface, width: float) -> Array:
     points = surface.vertices - centre_of(surface)
     points /= width * np.sqrt(np.square(points).sum(1).mean())
 
-    squares = cdist(points, points[:: max(len(points) // _CONTROL_POINTS, 1)], "sqeuclidean").astype(np.float32)
+    stride = max(int(len(points) * width**2 / _CONTROL_DENSITY), 1)
+    squares = cdist(points, points[::stride], "sqeuclidean").astype(np.float32)
     weights = np.exp(-(squares - squares.min(1, keepdims=True)).clip(max=60) / 2)
     return np.asarray(weights / weights.sum(1, keepdims=True))

@@ -40,7 +40,7 @@ class Surfacing:
             planes += _CORRECTION_STEP * self._averaged(motions - self.motions(planes))
         return planes
 
-    def echo(self, planes: Tensor) -> Tensor:
+    def reprojected(self, planes: Tensor) -> Tensor:
         """What all three planes say of each texel's patch. A convolution cannot see from one plane to another."""
         return self._averaged(self.motions(planes))
 
