@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from hndf_med.api.model import Model
 from hndf_med.api.results import Registration
 from hndf_med.bundle.networks import adopt
 from hndf_med.errors import InputError
+from hndf_med.generation.anatomy_generator import AnatomyGenerator, organ_generators
 from hndf_med.generation.generator import Generator
 from hndf_med.generation.inferer import SeededDiffusionInferer
 from hndf_med.generation.sampling import Sampler
@@ -23,10 +25,11 @@ from hndf_med.jobs.datasets import KEY, ORGAN, DatasetCases
 from hndf_med.jobs.options import Inputs, Labels, Split
 from hndf_med.jobs.register_cases import Landmarks, Method, Outputs, register_cases
 from hndf_med.jobs.results import BatchResult
-from hndf_med.jobs.train_cases import organ_name, train_cases
+from hndf_med.jobs.train_cases import Loader, organ_name, train_cases
 from hndf_med.model.network import organ_architecture
 from hndf_med.model.organ import OrganModel
 from hndf_med.settings import DiffusionSettings, Flip, Side, Space, TrainSettings
+from hndf_med.shapes.load import load_shape
 from hndf_med.shapes.organ_labels import label_names, named_labels, organ_readings
 from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.shape import Shape
@@ -64,6 +67,11 @@ def choice(
     reading = Reading(labels=as_labels(label), side=side, flip=flip, input_space=input_space)
     names = as_labels(organs) or list(named_labels(reading.labels)) or [organ_name(reading.labels)]
     return Choice(reading, organ_readings(names, reading))
+
+
+def named_model(model: str | Path, device: str = "cpu") -> Model:
+    """`load_model`, with only the kinds of argument that a config can give."""
+    return load_model(model, device)
 
 
 def datalist(inputs: Inputs, choice: Choice, split: Split) -> list[dict[str, Any]]:
@@ -117,6 +125,8 @@ def train_representation(
     representation: TrainSettings = TrainSettings(),
     landmarks: str | Path | None = None,
     parts: bool = False,
+    paired: bool = False,
+    template: str | Path | None = None,
     seed: int = 0,
     device: str = "cpu",
     overwrite: bool = False,
@@ -125,17 +135,20 @@ def train_representation(
     cases = DatasetCases(dataset)
     folder = train_cases(
         cases.cases,
-        cases.load_with_samples,
-        loading=cases.description,
+        _loaders(cases, choice),
+        loading=_loading(cases, choice),
         out=out,
-        organ=next(iter(choice.organs)),
+        inputs=[template],
         landmarks=landmarks,
         parts=parts,
+        paired=paired,
+        side=choice.reading.side,
+        template=load_shape(template, replace(choice.shared, flip=None)) if template else None,
         generator=False,
         seed=seed,
         device=device,
         overwrite=overwrite,
-        architecture=organ_architecture(network.organ_model),
+        architecture=organ_architecture(network.anatomy.parts[0]),
         representation=representation,
     )
     adopt(network, load_model(folder, device))
@@ -145,6 +158,7 @@ def train_representation(
 def train_diffusion(
     *,
     dataset: Dataset,
+    choice: Choice,
     model: Model,
     network: Generator,
     inferer: SeededDiffusionInferer,
@@ -160,13 +174,12 @@ def train_diffusion(
     def make_generator(organ: OrganModel, modes: int) -> Generator:
         return Generator(organ, modes, unet=network.unet_options, inferer=inferer)
 
-    loading: dict[str, Any] = {**cases.description, "unet": network.unet_options, "noise": network.noise}
     folder = train_cases(
         cases.cases,
-        cases.load_with_samples,
-        loading=loading,
+        _loaders(cases, choice),
+        loading=_loading(cases, choice, unet=network.unet_options, noise=network.noise),
         out=out,
-        base=model.organ_model,
+        base=model.anatomy,
         seed=seed,
         device=device,
         overwrite=overwrite,
@@ -177,8 +190,17 @@ def train_diffusion(
     return folder
 
 
-def generating_model(model: Model, network: Generator, inferer: SeededDiffusionInferer) -> Model:
+def _loaders(cases: DatasetCases, choice: Choice) -> dict[str, Loader]:
+    return {organ: partial(cases.load_with_samples, organ=organ) for organ in choice.organs}
+
+
+def _loading(cases: DatasetCases, choice: Choice, **further: Any) -> dict[str, Any]:
+    return {organ: {**cases.description, "labels": own.labels, **further} for organ, own in choice.organs.items()}
+
+
+def generating_model(model: Model, network: Generator | AnatomyGenerator, inferer: SeededDiffusionInferer) -> Model:
     """`model`, set to sample with this network and this inferer."""
-    network.diffusion.inferer = inferer
+    for generator in organ_generators(network):
+        generator.diffusion.inferer = inferer
     model.sampler = Sampler(model.anatomy, network)
     return model

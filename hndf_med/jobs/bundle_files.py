@@ -55,9 +55,7 @@ def write_bundle(
     organ = {"organ_def": _organ_def(first, architecture)}
 
     generating = root | organ | {"model": "@bundle_root", "generator_file": None}
-    if others:  # each organ has its own UNet, so the generator is built as its file says
-        generating |= {"sampler": "@representation"}
-    elif generator:
+    if generator and not others:
         generating |= _generator_def(cast("Generator", generator))
 
     configs = {

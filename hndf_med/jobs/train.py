@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from hndf_med.errors import UsageError, refuse
+from hndf_med.errors import refuse
 from hndf_med.jobs.options import Inputs, Labels, Split
 from hndf_med.settings import Architecture, DiffusionSettings, Flip, Side, Space, TrainSettings
 
@@ -84,11 +84,9 @@ def train(
     base = load_anatomy(from_, device) if from_ else None
     organs = list(base.organs) if base else named or [organ or organ_name(reading.labels)]
     readings = organ_readings(organs, reading)
-    if lacking := [name for name in organs if name not in readings]:
-        raise UsageError(f"a generator is of all the model's organs. Give --label {'=N '.join(lacking)}=N too.")
 
     given = [inputs] if isinstance(inputs, str | Path) else inputs
-    start = load_shape(template, replace(readings[organs[0]], flip=None)) if template else None
+    start = load_shape(template, replace(next(iter(readings.values())), flip=None)) if template else None
     return train_cases(
         find_cases(inputs, labels=label_names(readings), split=split),
         {name: partial(prepare, cache_dir=None, reading=own) for name, own in readings.items()},

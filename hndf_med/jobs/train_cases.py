@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from hndf_med import __version__
-from hndf_med.errors import InputError, refuse
+from hndf_med.errors import InputError, UsageError, refuse
 from hndf_med.generation.training import GeneratorFactory
 from hndf_med.io.cases import PREPARED_SUFFIX, Case
 from hndf_med.io.files import content_hash
@@ -92,6 +92,8 @@ def train_cases(
         organ = base.only.organ if base else organ
         load, loading = {organ: load}, {organ: loading}
     loaders = load
+    if lacking := [f"{name}=N" for name in (base.organs if base else ()) if name not in loaders]:
+        raise UsageError(f"a generator is of all the model's organs. Give --label {' '.join(lacking)} too.")
     plan = Plan(
         base, architecture, representation, diffusion if generator else None, make_generator, paired, side, template
     )

@@ -31,7 +31,7 @@ device: null
 # The model whose template the triplanes deform.
 representation:
   _target_: hndf_med.bundle.checked
-  of: hndf_med.load_model
+  of: hndf_med.bundle.steps.named_model
   model: "@model"
   device: "@device"
 

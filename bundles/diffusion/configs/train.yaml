@@ -17,7 +17,7 @@ overwrite: null
 # The model whose template the triplanes deform.
 representation:
   _target_: hndf_med.bundle.checked
-  of: hndf_med.load_model
+  of: hndf_med.bundle.steps.named_model
   model: "@model"
   device: "@device"
 
@@ -133,6 +133,7 @@ training:
   _target_: hndf_med.bundle.run
   job: train_diffusion
   dataset: "@dataset"
+  choice: "@choice"
   model: "@representation"
   network: "@network_def"
   inferer: "@inferer"

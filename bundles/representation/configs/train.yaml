@@ -11,6 +11,8 @@ output_dir: ???
 organ: null
 landmarks: null
 parts: null
+paired: null
+template: null
 seed: null
 device: null
 overwrite: null
@@ -118,6 +120,8 @@ training:
   representation: "@representation"
   landmarks: "@landmarks"
   parts: "@parts"
+  paired: "@paired"
+  template: "@template"
   seed: "@seed"
   device: "@device"
   overwrite: "@overwrite"
