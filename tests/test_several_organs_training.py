@@ -11,15 +11,17 @@ from made_masks import club, save, sphere
 
 import hndf_med
 from hndf_med.errors import InputError
-from hndf_med.generation.arrangement import _private_loadings
+from hndf_med.generation.arrangement import Arrangement, _private_loadings
 from hndf_med.generation.contacts import Gaps
 from hndf_med.geometry.distance import contains
 from hndf_med.geometry.spaces import affine_from
 from hndf_med.geometry.surface import joined
 from hndf_med.geometry.validity import crossing_pairs
 from hndf_med.io.masks import read_volume
+from hndf_med.io.meshes import read_mesh
 from hndf_med.io.tables import read_table
 from hndf_med.jobs import train_cases
+from hndf_med.model.bundles import BUNDLES
 from hndf_med.model.layout import centre_of
 from hndf_med.settings import Architecture, DiffusionSettings, TrainSettings
 from hndf_med.training import privacy
@@ -133,6 +135,29 @@ def test_a_variation_of_no_strength_and_the_start_of_a_morph_are_the_patient(mod
         assert are_apart(sample.surface for sample in made.values())
 
 
+def test_the_folders_own_config_generates_what_the_model_samples(folder, model, tmp_path):
+    from monai.bundle import run
+
+    run(config_file=str(folder / "configs/generate.yaml"), count=1, output_dir=str(tmp_path))
+    written = read_mesh(tmp_path / "meshes/sample_00000/twin.vtp")
+    assert np.array_equal(written.vertices, model.sample()["twin"].surface.vertices)
+
+
+def test_the_bundle_trains_on_each_organs_own_labels(masks, tmp_path, monkeypatch):
+    from monai.bundle import run
+
+    def volumes(patients, *_):
+        raise SystemExit({organ: own[1].load()[0].surface.volume for organ, own in patients.items()})
+
+    monkeypatch.setattr(train_cases, "_train_each", volumes)
+    config = str(BUNDLES / "representation/configs/train.yaml")
+    with pytest.raises(SystemExit) as stopped:
+        run(config_file=config, data=str(masks), label=",".join(LABELS), output_dir=str(tmp_path / "model"))
+
+    counts = np.bincount(read_volume(masks / "patient1.nii.gz").voxels.ravel())
+    assert stopped.value.code == pytest.approx({"club": counts[1] + counts[2], "twin": counts[5]}, rel=0.03)
+
+
 def test_what_takes_one_organ_is_refused(model, masks):
     with pytest.raises(InputError, match="one organ's volume"):
         model.sample(volume_ml=10)
@@ -177,6 +202,20 @@ def test_templates_that_overlap_are_parted_by_no_more_than_they_must_be(model):
     assert centre_of(templates[1]) - centre_of(templates[0]) == pytest.approx([20.3, 0, 0], abs=0.4)
 
 
+def test_a_small_set_has_even_sizes_that_keep_their_correlations():
+    arrangement = Arrangement([1, 1], factors=1)
+    arrangement.loadings[0, 7:] = torch.tensor([0.8, 0.8, 0.8, 0.0])  # the first organ's size and score, the second's
+
+    def drawn(number):
+        noise = arrangement.draw(np.random.default_rng(number), None, 1, arrangement.even_sizes(0, number))[1]
+        return np.concatenate(noise)
+
+    noise = np.array([drawn(number) for number in range(64)])
+    assert np.median(noise[:16, 0]) == pytest.approx(0, abs=0.1)
+    assert noise.std(0) == pytest.approx(1, abs=0.2)
+    assert np.corrcoef(noise.T)[0, 1:] == pytest.approx([0.64, 0.64, 0], abs=0.2)
+
+
 def test_factors_find_what_goes_together_and_expose_no_patient():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(30, 60))
@@ -192,3 +231,16 @@ def test_factors_find_what_goes_together_and_expose_no_patient():
         np.linalg.norm(x - x @ axes.T @ axes, axis=1) for x in (scores[3:], rng.normal(size=(99, 60)))
     )
     assert members.min() > privacy.PROMISED_SHARE * np.median(strangers)
+
+
+def test_the_shipped_abdomens_organs_lie_apart_and_each_new_one_works_by_itself():
+    abdomen = hndf_med.load_model("abdomen")
+    assert not len(crossing_pairs(abdomen.template))
+    for organ in ("spleen", "kidney_left", "kidney_right", "stomach", "gallbladder"):
+        assert hndf_med.load_model(organ).hash == abdomen.anatomy.organs[organ].hash
+    assert hndf_med.load_model("liver").hash != abdomen.anatomy.organs["liver"].hash
+
+    kidney = hndf_med.load_model("kidney_left")
+    sample = kidney.sample(volume_ml=150)
+    assert sample.surface.volume == pytest.approx(150_000, rel=0.01)
+    assert kidney.register(sample.to_pyvista()).status == "ok"

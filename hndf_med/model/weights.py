@@ -20,7 +20,9 @@ from hndf_med.model.packing import HEADER, pack_header, under_prefix, unpack_hea
 MODEL_FORMAT = 2
 MODEL_FILE = Path("models/model.pt")
 GENERATOR_FILE = Path("models/generator.pt")
-SHIPPED = {"pancreas": "model.pt", "liver": "liver.pt"}
+
+_ABDOMINAL_ORGANS = ("spleen", "kidney_left", "kidney_right", "stomach", "gallbladder")  # which have no other model
+SHIPPED = {"pancreas": "model.pt", "liver": "liver.pt"} | dict.fromkeys(("abdomen", *_ABDOMINAL_ORGANS), "abdomen.pt")
 
 FORMAT = "format"  # the entry that says what a file holds
 _FORMAT_BYTES = 64
@@ -28,7 +30,9 @@ _FORMAT_BYTES = 64
 
 def load_anatomy(model: str | Path, device: str = "cpu") -> Anatomy:
     """A shipped model, one organ of the shipped abdomen, a trained model's folder, or a file of weights."""
-    return read_anatomy(weight_files(model)[0]).on(find_device(device))
+    is_shipped_organ = isinstance(model, str) and model in _ABDOMINAL_ORGANS
+    anatomy = read_anatomy(weight_files(model)[0], organ=str(model) if is_shipped_organ else None)
+    return anatomy.on(find_device(device))
 
 
 def load_organ_model(model: str | Path, device: str = "cpu") -> OrganModel:
