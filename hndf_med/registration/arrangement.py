@@ -12,6 +12,7 @@ Pairs let any organ be missing, and the factor 2 / n makes up for counting each 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -22,16 +23,16 @@ from hndf_med.model.layout import Layout, centre_of
 from hndf_med.registration.orientation import ORIENTATIONS, Orientation
 from hndf_med.shapes.shape import Shape
 
-Identities = tuple[int, ...]  # for each input, the number of the model's organ that it is taken to be
+Identities: TypeAlias = tuple[int, ...]  # for each input, the number of the model's organ that it is taken to be
 
 _MATRICES = np.array([orientation.matrix for orientation in ORIENTATIONS])
 
-_DEGREES_OF_FREEDOM = 4
-_USUAL_TILT = np.radians(15)
-_USUAL_LOG_SCALE = 0.2
+_DEGREES_OF_FREEDOM = 4  # of Student's t
+_USUAL_TILT = np.radians(15)  # of a patient on the table
+_USUAL_LOG_SCALE = 0.2  # of a patient's size
 _CUT_OFF_SPREAD = 2.0  # how much less is known of a centre, when the scan ends inside the organ
-_REWEIGHTINGS = 3
-_GUESSES = 3
+_REWEIGHTINGS = 3  # enough for a stray organ to lose its weight
+_GUESSES = 3  # at identities that owe nothing to the labels, for a label map in another scheme
 _TINY = 1e-6  # keeps the scale finite when centres coincide
 _SUSPECTS = 8  # the worst placed inputs, for which other identities are tried; this bounds the work for many organs
 

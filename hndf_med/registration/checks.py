@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import affine_from
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.findings import Finding, Wording
@@ -57,15 +56,6 @@ class Verdict:
 
     pose: Pose
     findings: tuple[Finding, ...] = ()
-
-
-def checked_pose(model: OrganModel, cloud: Cloud, volume_ml: float) -> tuple[Pose, list[str]]:
-    """The shape's pose, and reasons to doubt the shape. A mirrored one is refused."""
-    verdict = examine(model, cloud, volume_ml)
-    for finding in verdict.findings:
-        if finding.kind == "mirrored":
-            raise InputError(finding.message)
-    return verdict.pose, [finding.message for finding in verdict.findings]
 
 
 def examine(
