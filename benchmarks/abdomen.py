@@ -1,6 +1,6 @@
 """Compare generated abdomens with a cohort: each organ's volume, and the share of its surface near a neighbour.
 
-    hndf-med generate --model abdomen --count 40 --out GENERATED
+    hndf-med generate --model abdomen --count 16 --out GENERATED
     python benchmarks/abdomen.py MASKS GENERATED --label spleen=1 kidney_right=2 ...
 
 The cohort is measured on its masks' own surfaces. An organ that the scan cuts off counts only as a neighbour.

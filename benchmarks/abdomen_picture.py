@@ -30,7 +30,7 @@ COLOURS = {
 SAMPLES = 3
 VIEWERS = ((0, -1, -0.2), (0, 1, -0.2))  # in LPS, and a little from below
 SPAN_MM = 320
-SIZE = 360
+SIZE = 320
 OVERSAMPLING = 2
 TITLE_HEIGHT = 36
 
@@ -54,7 +54,7 @@ def main(mask: str, picture: str) -> None:
     font = ImageFont.truetype(findfont("DejaVu Sans"), 18)
     for number, title in enumerate(["A registered patient", *["Generated"] * SAMPLES]):
         ImageDraw.Draw(sheet).text(((number + 0.5) * SIZE, TITLE_HEIGHT / 2), title, "#333333", font, anchor="mm")
-    sheet.quantize(256, dither=Image.Dither.NONE).save(picture, optimize=True)
+    sheet.quantize(160, Image.Quantize.MAXCOVERAGE, kmeans=3, dither=Image.Dither.NONE).save(picture, optimize=True)
 
 
 if __name__ == "__main__":

@@ -34,17 +34,18 @@ class _Phase(NamedTuple):
     reach: float
 
 
-_PHASES = (_Phase(12, 0.8, 8), _Phase(6, 0.35, 6), _Phase(6, 0.2, 4), _Phase(10, 0.1, 3))
+_PHASES = (_Phase(12, 0.8, 14), _Phase(8, 0.35, 12), _Phase(8, 0.2, 8), _Phase(8, 0.1, 4), _Phase(8, 0.07, 3))
 _GROWING_ROUNDS = 8
 _CONTROL_DENSITY = 7  # a kernel of width w has this over w^2 control points, which lie about w apart
 _PROBES = 500  # about so many of an organ's vertices feel for its neighbours, and others in each round
 _INERTIA = 0.1  # how firmly free surface stays in its place, beside surface that is pushed
-_OVERLAP_WEIGHT = 3.0  # how much harder an overlap pushes than a gap pulls
+_OVERLAP_WEIGHT = 1.5  # how much harder an overlap pushes than a gap pulls
 _RIM_GAIN = 1.8  # above one, since the bumps within a patch hold its rim open; below two, or the rim would oscillate
 _LEAST_SOFTNESS = 0.02  # in model space
 
 # In units of the distance at which surfaces touch.
 _CLEARANCE = 0.15
+_RIM = 0.75  # the gap that is aimed for at a patch's rim; removing the last overlaps afterwards widens it
 _MOST_PULL = 1.5  # in one round
 
 
@@ -72,7 +73,8 @@ def settled(
     pairs = [(organs[one], organs[other]) for one, other in organ_pairs(anatomy)]
     touching_mm = touch_mm(anatomy)
 
-    for number, phase in enumerate(phase for phase in _PHASES for _ in range(phase.rounds)):
+    rounds = [phase for phase in _PHASES for _ in range(phase.rounds)]
+    for number, phase in enumerate(rounds):
         for organ in organs.values():
             organ.grow(min((number + 1) / _GROWING_ROUNDS, 1))
         for (one, other), contact in zip(pairs, contacts, strict=True):
@@ -99,6 +101,11 @@ class _Organ:
         self._drawn = drawn
         self._displacements_mm = np.zeros_like(drawn.vertices)
         self._bases: dict[float, Array] = {}
+
+    def probes(self, number: int) -> slice:
+        """The vertices that feel for neighbours in this round."""
+        stride = max(len(self.surface.vertices) // _PROBES, 1)
+        return slice(number % stride, None, stride)
 
     def grow(self, share: float) -> None:
         """Take the shape and the volume that lie this share of the way to the drawn ones."""
@@ -129,17 +136,26 @@ class _Organ:
 
 def _press(one: _Organ, other: _Organ, contact: float, touching_mm: float, reach: float, number: int) -> None:
     """Ask two organs to close or open their gap, so that the share `contact` of the first one's surface touches."""
-    stride = max(len(one.surface.vertices) // _PROBES, 1)
     reach_mm = touching_mm * (reach if contact > 0 else 1)
-    gaps = Gaps.between(one.surface, other.surface, reach_mm, slice(number % stride, None, stride))
+    clearance_mm = _CLEARANCE * touching_mm
+    gaps = Gaps.between(one.surface, other.surface, reach_mm, one.probes(number))
 
     rim_mm = min(gaps.quantile_mm(contact), reach_mm)  # the gap at the rim of the patch that is to touch
-    opening_mm = max(_RIM_GAIN * (touching_mm - rim_mm), -_MOST_PULL * touching_mm)
-    lacking_mm = np.maximum(opening_mm, _CLEARANCE * touching_mm - gaps.lengths_mm)
-    is_felt = gaps.lengths_mm < max(rim_mm, touching_mm)
+    opening_mm = max(_RIM_GAIN * (_RIM * touching_mm - rim_mm), -_MOST_PULL * touching_mm)
+    lacking_mm = np.maximum(opening_mm, clearance_mm - gaps.lengths_mm)
+    _push_apart(one, other, gaps, lacking_mm, gaps.lengths_mm < max(rim_mm, touching_mm))
 
+    # A thin edge of the other organ can reach far into the first, whose own vertices then lie only just inside it.
+    if gaps.lengths_mm.min(initial=np.inf) < touching_mm:
+        back = Gaps.between(other.surface, one.surface, 0, other.probes(number))
+        _push_apart(other, one, back, clearance_mm - back.lengths_mm, back.lengths_mm < 0)
+
+
+def _push_apart(one: _Organ, other: _Organ, gaps: Gaps, lengths_mm: Array, is_felt: Array) -> None:
+    """Widen the gaps that are felt by these lengths. A negative length narrows its gap."""
     areas_mm2 = one.surface.area * (gaps.shares * np.where(gaps.lengths_mm < 0, _OVERLAP_WEIGHT, 1))[is_felt]
-    partings_mm = (lacking_mm[:, None] * gaps.directions)[is_felt]
+    partings_mm = (lengths_mm[:, None] * gaps.directions)[is_felt]
+
     share = one.softness_mm / (one.softness_mm + other.softness_mm)
     one.pushes.append(_Push(gaps.vertices[is_felt], areas_mm2, share * partings_mm))
     other.pushes.append(_Push(gaps.opposite[is_felt], areas_mm2, (share - 1) * partings_mm))
