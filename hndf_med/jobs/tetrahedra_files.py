@@ -12,9 +12,10 @@ from hndf_med.errors import InputError, refuse
 from hndf_med.io.cases import Case
 from hndf_med.io.discovery import find_cases
 from hndf_med.io.labels import name_key
+from hndf_med.propagation.label_maps import read_label_map
 from hndf_med.settings import Space
 from hndf_med.volumetric.carry import carry
-from hndf_med.volumetric.options import TetrahedraFormat, TetrahedraOptions
+from hndf_med.volumetric.options import FORMATS, TetrahedraFormat, TetrahedraOptions
 from hndf_med.volumetric.template import volume_template
 from hndf_med.volumetric.tetrahedra import Tetrahedra, write_tetrahedra
 
@@ -32,15 +33,18 @@ class TetrahedraRequest:
 
     def __post_init__(self) -> None:
         details = self.element_mm is not None or self.quadratic or self.regions or self.labels_from or self.images_from
-        refuse((details and not self.tetrahedra, "those options are for tetrahedra. Add --tetrahedra vtu, inp or feb."))
+        refuse(
+            (details and not self.tetrahedra, "those options are for tetrahedra. Add --tetrahedra vtu, inp or feb."),
+            (set(self.formats) - set(FORMATS), "--tetrahedra takes vtu, inp or feb."),
+        )
 
     @property
     def formats(self) -> list[str]:
         return [self.tetrahedra] if isinstance(self.tetrahedra, str) else list(self.tetrahedra)
 
     @property
-    def region_files(self) -> list[Path]:
-        return [Path(file) for file in ([self.regions] if isinstance(self.regions, str | Path) else self.regions)]
+    def options(self) -> TetrahedraOptions:
+        return TetrahedraOptions(element_mm=self.element_mm, quadratic=self.quadratic, regions=self.regions)
 
 
 class TetrahedraWriter:
@@ -51,23 +55,25 @@ class TetrahedraWriter:
         self._space = space
         self._templates: dict[str, Tetrahedra] = {}
         if request.formats:
-            options = TetrahedraOptions(element_mm=request.element_mm, quadratic=request.quadratic)
-            regions = _regions_by_organ(request.region_files, model.organ_names)
+            regions = _regions_by_organ(request.options.region_files, model.organ_names)
             for organ in organs:
-                own = replace(options, regions=tuple(regions[organ]))
+                own = replace(request.options, regions=tuple(regions[organ]))
                 self._templates[organ] = volume_template(model.anatomy.organs[organ], own)
 
     @property
     def settings(self) -> dict[str, Any]:
         """What all cases' files depend on. Empty when no tetrahedra are asked for."""
         request = self._request
-        regions = [(file.name, Case("", file).content_hash()) for file in request.region_files]
+        regions = [(file.name, Case("", file).content_hash()) for file in request.options.region_files]
         options = {"formats": request.formats, "element_mm": request.element_mm, "quadratic": request.quadratic}
         return {"tetrahedra": options | {"regions": regions}} if request.formats else {}
 
     @property
     def inputs(self) -> list[Path | Case]:
-        return [*self._request.region_files, *(case for cases in self._volumes.values() for case in cases.values())]
+        return [
+            *self._request.options.region_files,
+            *(case for cases in self._volumes.values() for case in cases.values()),
+        ]
 
     def case_settings(self, case: str) -> list[str]:
         """What one case's files depend on besides."""
@@ -82,9 +88,9 @@ class TetrahedraWriter:
 
         lacking = [kind for kind, cases in self._volumes.items() if case not in cases]
         try:
-            mesh = carry(self._templates[result.warp.model.organ], result.warp, result.warp.surface())
+            mesh = carry(self._templates[result.warp.model.organ], result.warp, result.surface)
             if labels := self._volumes.get("label map", {}).get(case):
-                mesh = mesh.with_labels(labels.path)
+                mesh = _with_labels(mesh, labels)
             if image := self._volumes.get("image", {}).get(case):
                 mesh = mesh.with_image(image.path)
             write_tetrahedra(staged / "tetrahedra" / name, mesh, self._request.formats, self._space)
@@ -96,7 +102,22 @@ class TetrahedraWriter:
     def _volumes(self) -> dict[str, dict[str, Case]]:
         """The files to sample, by kind and case."""
         folders = {"label map": self._request.labels_from, "image": self._request.images_from}
-        return {kind: {case.name: case for case in find_cases(folder)} for kind, folder in folders.items() if folder}
+        return {kind: _by_case(find_cases(folder)) for kind, folder in folders.items() if folder}
+
+
+def _by_case(volumes: Sequence[Case]) -> dict[str, Case]:
+    """nnU-Net names an image as its labels, with the number of its channel added."""
+    return {volume.name.removesuffix("_0000"): volume for volume in volumes} | {
+        volume.name: volume for volume in volumes
+    }
+
+
+def _with_labels(mesh: Tetrahedra, labels: Case) -> Tetrahedra:
+    """From a label map, or from a folder with a mask for each label."""
+    if labels.path.is_dir():
+        label_map = read_label_map(labels)
+        return mesh.with_labels(label_map.labels, names=label_map.names)
+    return mesh.with_labels(labels.path, names=dict(labels.label_names))
 
 
 def _regions_by_organ(files: Sequence[Path], organs: Sequence[str]) -> dict[str, list[Path]]:

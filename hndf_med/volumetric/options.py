@@ -1,6 +1,7 @@
 """What a user may ask of tetrahedra. This module is light, so that options are checked before anything is loaded."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
@@ -24,7 +25,11 @@ class TetrahedraOptions:
 
     element_mm: float | None = None
     quadratic: bool = False
-    regions: tuple[Path, ...] = ()
+    regions: Sequence[str | Path] | str | Path = ()
 
     def __post_init__(self) -> None:
         refuse((self.element_mm is not None and not 0 < self.element_mm < math.inf, "`element_mm=` must be positive."))
+
+    @property
+    def region_files(self) -> list[Path]:
+        return [Path(file) for file in ([self.regions] if isinstance(self.regions, str | Path) else self.regions)]

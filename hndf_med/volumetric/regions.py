@@ -1,5 +1,6 @@
 """Named sets of nodes, triangles and elements, from labels that were painted on the template."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -17,12 +18,11 @@ from hndf_med.io.masks import MASK_SUFFIXES
 from hndf_med.io.meshes import mesh_from_pyvista
 from hndf_med.io.volume_meshes import BOUNDARY, Region, VolumeMesh
 from hndf_med.volumetric.elements import with_middles
-from hndf_med.volumetric.sampling import element_labels, label_layers
+from hndf_med.volumetric.sampling import MOST_LABELS, element_labels, label_layers
 from hndf_med.volumetric.sets import Mesh, region_of_cells, set_name, with_regions
 
-_MOST_LABELS = 255  # an array with more values is a numbering or a measurement
 _ON_TEMPLATE = 0.01  # of its radius: the mean distance within which a painted mesh is the template
-_NOT_PAINT = ("vtk", BOUNDARY)  # how the names begin of arrays that VTK adds, and of those that we do
+_NOT_PAINT = re.compile(rf"vtk.*|{BOUNDARY}(_surface)?")  # the arrays that VTK adds, and those that we do
 
 
 def with_painted_regions(mesh: Mesh, template: Surface, path: Path) -> Mesh:
@@ -84,10 +84,10 @@ def _on_template(dataset: Dataset, template: Surface, path: Path) -> Dataset:
 def _painted(arrays: Iterable[tuple[str, Array]]) -> Iterator[tuple[str, Array]]:
     """Each label's name and places, from the arrays that hold a few whole numbers. Zero is no label."""
     for array_name, values in arrays:
-        if values.ndim > 1 or values.dtype.kind not in "biuf" or array_name.startswith(_NOT_PAINT):
+        if values.ndim > 1 or values.dtype.kind not in "biuf" or _NOT_PAINT.fullmatch(array_name):
             continue
         labels = np.unique(np.nan_to_num(values.astype(float)))
-        if len(labels) <= _MOST_LABELS and np.array_equal(labels, np.rint(labels)):
+        if len(labels) <= MOST_LABELS and np.array_equal(labels, np.rint(labels)):
             for value, name in _names(array_name, labels[labels > 0].astype(int).tolist()).items():
                 yield name, np.asarray(values) == value
 

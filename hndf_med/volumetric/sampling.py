@@ -1,6 +1,6 @@
 """A case's own label map or image, sampled onto its elements."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -24,37 +24,25 @@ VolumeSource: TypeAlias = str | Path | Volume
 
 # The barycentric coordinates of twenty evenly spread points. Their mean is the centre, so a ramp is sampled exactly.
 _POINTS = (np.array([steps for steps in product(range(4), repeat=4) if sum(steps) == 3]) + 0.25) / 4
-_MOST_LABELS = 255
+MOST_LABELS = 255  # more values are a numbering or a measurement
 _MOST_OUTSIDE = 0.5  # the share of elements that may lie past an image's edge, as where the scan cuts the organ
 
 
-def with_labels(mesh: Mesh, source: VolumeSource, name: str) -> Mesh:
-    """Each element takes the label that fills most of it.
-
-    A mesh and its mask differ by up to a voxel, so the outermost voxels take the labels just within them. Parts that
-    fill the organ then fill the mesh, and a neighbour's label does not leak in.
-    """
+def with_labels(mesh: Mesh, source: VolumeSource, name: str, names: Mapping[int, str]) -> Mesh:
+    """Each element takes the label that fills most of it. `names` are for labels that the file does not name."""
     name = set_name(name, "label")
-    for layer, (volume, names) in enumerate(label_layers(source)):
+    for layer, (volume, own_names) in enumerate(label_layers(source)):
         _require_overlap(mesh.nodes, volume.grid, source, 1.0)
-        mask = mask_of(
-            Surface(mesh.nodes[: mesh.triangles[:, :3].max() + 1], mesh.triangles[:, :3]), _upright_spacing(volume)
-        )
-        core = ndimage.binary_erosion(mask.voxels)
-        labels = element_labels(mesh, OrganLabels.of(volume, Volume(core, mask.affine) if core.any() else mask))
-
+        labels = element_labels(mesh, OrganLabels.of(volume, _core(mesh, volume)))
         values = np.unique(labels[labels > 0]).tolist()
-        if len(values) > _MOST_LABELS:
-            raise InputError(f"{_called(source)}: has over {_MOST_LABELS} values in the organ. Sample it as an image.")
-        regions = [
-            (
-                set_name(names.get(value, ""), f"{name}_{value}"),
-                region_of_cells(mesh, labels[: mesh.triangle_count] == value, labels == value),
-            )
-            for value in values
-        ]
+        if len(values) > MOST_LABELS:
+            raise InputError(f"{_called(source)}: has over {MOST_LABELS} values in the organ. Sample it as an image.")
+
         mesh = _with_data(mesh, f"{name}_layer_{layer + 1}" if layer else name, labels.astype(np.int32))
-        mesh = with_regions(mesh, regions, _called(source))
+        for value in values:
+            called = set_name(own_names.get(value) or names.get(value, ""), str(value))
+            region = region_of_cells(mesh, labels[: mesh.triangle_count] == value, labels == value)
+            mesh = with_regions(mesh, [(f"{name}_{called}", region)], _called(source))
     return mesh
 
 
@@ -110,9 +98,16 @@ def _sample_points(mesh: VolumeMesh) -> Iterator[Points]:
     return (np.tensordot(weights, corners, 1) for weights in _POINTS)
 
 
-def _upright_spacing(volume: Volume) -> Array:
-    """A voxel's size along x, y and z."""
-    return np.linalg.norm(volume.affine[:3, :3], axis=1)
+def _core(mesh: VolumeMesh, volume: Volume) -> Volume:
+    """The organ at the volume's resolution, without its outermost voxels, which may lie outside the case's own mask.
+
+    Those then take the labels just within them, so parts that fill the organ fill the mesh, and no neighbour leaks in.
+    """
+    faces = mesh.triangles[:, :3]
+    spacing_mm = np.linalg.norm(volume.affine[:3, :3], axis=1)  # along x, y and z
+    mask = mask_of(Surface(mesh.nodes[: faces.max() + 1], faces), spacing_mm)
+    core = ndimage.binary_erosion(mask.voxels)
+    return Volume(core, mask.affine) if core.any() else mask
 
 
 def _require_overlap(nodes: Points, grid: Grid, source: VolumeSource, most_outside: float) -> None:

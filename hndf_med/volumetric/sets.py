@@ -39,6 +39,8 @@ def with_regions(mesh: Mesh, regions: Iterable[tuple[str, Region]], source: Path
     """Abaqus ignores case, and would silently join two sets of one name."""
     known = dict(mesh.regions)
     for name, region in regions:
+        if name.lower() == ORGAN and len(region.elements) == len(mesh.elements):  # it is that very set
+            continue
         if name.lower() in {ORGAN, BOUNDARY, *map(str.lower, known)}:
             raise InputError(f"{source}: the mesh has a set named '{name}' already. Rename the label.")
         known[name] = region

@@ -24,6 +24,7 @@ from hndf_med.kernel_cache.jit import njit
 from hndf_med.volumetric.elements import OPPOSITE_FACES
 from hndf_med.volumetric.stars import NODES, NONE, EditableMesh, star_of
 
+_DAMPING = 1e-5  # keeps the Hessian well conditioned beside an element that is all but flat
 _MOST_RESIZINGS = 30  # of one step, by halving or by doubling
 
 # The columns of a table with a row for each element of a node's star, whose other nodes are p, q and r. After J come
@@ -195,7 +196,7 @@ def _newton_step(table: Array, offset: Vector, objective: Objective) -> tuple[fl
         gradient = combined(1.0, gradient, value, u)
 
         along = 2 * value
-        around = value * (w_p + w_q + w_r)
+        around = value * (w_p + w_q + w_r) + _DAMPING * along * dot(u, u)
         x = combined(1.0, (x[0] + around, x[1], x[2]), along * u[0], u)
         y = combined(1.0, (y[0], y[1] + around, y[2]), along * u[1], u)
         z = combined(1.0, (z[0], z[1], z[2] + around), along * u[2], u)

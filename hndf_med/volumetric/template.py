@@ -38,7 +38,7 @@ def volume_template(model: OrganModel, options: TetrahedraOptions = TetrahedraOp
 
     nodes = with_middles(corners, elements)
     mesh = Tetrahedra(nodes, elements, len(surface.faces), moved_mm=np.zeros(len(nodes)))
-    for path in options.regions:
+    for path in options.region_files:
         mesh = with_painted_regions(mesh, surface, path)
     return mesh
 

@@ -1,6 +1,6 @@
 """One organ's tetrahedra, and their files."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -44,9 +44,9 @@ class Tetrahedra(VolumeMesh):
         """VTK's measure of each element's shape: 1 if it is regular, and 0 if it is flat."""
         return scaled_jacobians(self.nodes, self.elements)
 
-    def with_labels(self, source: VolumeSource, name: str = "label") -> Self:
+    def with_labels(self, source: VolumeSource, name: str = "label", *, names: Mapping[int, str] | None = None) -> Self:
         """With each element's label in the case's own label map, and a region for each label."""
-        return with_labels(self, source, name)
+        return with_labels(self, source, name, names or {})
 
     def with_image(self, source: VolumeSource, name: str = "image") -> Self:
         """With each element's mean value in the case's own image, such as its CT."""
@@ -82,14 +82,10 @@ class Tetrahedra(VolumeMesh):
         return f"Tetrahedra({len(self.nodes)} nodes, {len(self.elements)} elements, regions={list(self.regions)})"
 
 
-def tetrahedra_paths(stem: Path, formats: Iterable[str]) -> list[Path]:
-    """The stem may hold dots, as a case's name may."""
-    return [stem.with_name(f"{stem.name}.{suffix}") for suffix in dict.fromkeys(formats)]
-
-
 def write_tetrahedra(stem: Path, mesh: Tetrahedra, formats: Iterable[str], space: Space = "LPS") -> list[Path]:
     """Write a file of each format, or none at all if any would hold an inverted element."""
-    return _write_all(mesh, tetrahedra_paths(stem, formats), space)
+    paths = [stem.with_name(f"{stem.name}.{suffix}") for suffix in dict.fromkeys(formats)]  # a name may hold dots
+    return _write_all(mesh, paths, space)
 
 
 def _write_all(mesh: Tetrahedra, paths: Sequence[Path], space: Space) -> list[Path]:
