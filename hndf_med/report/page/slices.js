@@ -6,6 +6,7 @@ const PLANES = [
 const MASK_KEY = { rgb: [104, 113, 126], label: "The cleaned mask" };
 const MESH_KEY = { rgb: [255, 210, 60], label: "The mesh", line: true };
 const MESH_LINE_PX = 1.4;
+const NEIGHBOUR_LINE_PX = 0.7;
 const MARCH_MM = 0.5; // a step in the search for the far side of the organ
 
 /** The mask's own voxels in three planes through one point, under the mesh's outline. */
@@ -144,7 +145,7 @@ class Slices {
     drawCrosshair(pen, projection.toScreen(this.#point));
     for (const { mesh, key } of [...this.#neighbours, { mesh: this.#mesh, key: MESH_KEY }]) {
       const outline = mesh.crossSection(axis, level).map((ends) => ends.map((end) => projection.toScreen(end)));
-      drawSegments(pen, outline, key.rgb, MESH_LINE_PX);
+      drawSegments(pen, outline, key.rgb, mesh === this.#mesh ? MESH_LINE_PX : NEIGHBOUR_LINE_PX);
     }
   }
 }
