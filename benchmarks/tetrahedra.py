@@ -1,4 +1,4 @@
-"""The table in docs/simulation.md: the tetrahedra of folders that `register` or `generate` wrote.
+"""The quality of the tetrahedra of folders that `register` or `generate` wrote.
 
     python benchmarks/tetrahedra.py FOLDER...
 

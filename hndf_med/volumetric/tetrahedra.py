@@ -59,7 +59,7 @@ class Tetrahedra(VolumeMesh):
         kind = pyvista.CellType.QUADRATIC_TETRA if self.is_quadratic else pyvista.CellType.TETRA
         grid = pyvista.UnstructuredGrid({kind: self.elements.copy()}, self._in(space).nodes)
         grid.field_data[SPACE] = [space]
-        grid.point_data.set_array(self.moved_mm.astype(np.float32), "moved_mm")
+        grid.point_data.set_array(self.moved_mm.copy(), "moved_mm")
 
         for name, region in self.sets.items():
             grid.point_data.set_array(_indicator(region.nodes, grid.n_points), name)

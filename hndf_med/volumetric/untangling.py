@@ -36,7 +36,7 @@ def untangle(nodes: Points, elements: Array, on_surface: int) -> None:
         is_free = np.zeros(len(nodes), bool)
         for _ in range(rings + 1):
             is_free[elements[is_tangled]] = True
-            is_tangled = is_free[elements].any(axis=1)
+            is_tangled = np.asarray(is_free[elements].any(axis=1))
         is_free[:on_surface] = False
         if _untangled_patch(nodes, elements[is_free[elements].any(axis=1)], np.flatnonzero(is_free)):
             return
