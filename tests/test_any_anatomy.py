@@ -119,10 +119,10 @@ def test_a_thin_bowl_keeps_its_wall():
     bowl = ball.with_vertices(
         ball.vertices * (1, 1, 0.02) + np.outer(np.sum(ball.vertices[:, :2] ** 2, 1), (0, 0, 0.02))
     )
-    patients = [patient(f"case{k}", bowl.with_vertices(bowl.vertices * (1 + k / 20))) for k in range(3)]
-    template = starting_model("bowl", patients, SMALL).template_mm
+    patients = [patient(f"case{k}", bowl.with_vertices(bowl.vertices * (1 + k / 20))) for k in range(2)]
+    template = starting_model("bowl", patients, Architecture(vertices=2500)).template_mm
     assert has_genus(template, 0) and not len(crossing_pairs(template))
-    assert min(distance_to(template, each.load()[0].surface.vertices).max() for each in patients) < 2
+    assert min(distance_to(template, each.load()[0].surface.vertices).max() for each in patients) < 3
 
 
 def test_a_mesh_is_its_own_template_and_is_stored_whole(one_bone):

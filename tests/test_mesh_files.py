@@ -82,7 +82,7 @@ def test_untidy_meshes_are_mended():
 
 
 def test_tunnels_and_crossings_are_accepted():
-    assert shape_from_mesh("a", torus(30, 10, 24)).notes == ("left 1 tunnel for the template to span",)
+    assert shape_from_mesh("a", torus(30, 10, 24)).notes == ("its surface has 1 tunnel",)
     crossed = BALL.vertices.copy()
     crossed[0] += 2.2 * (BALL.vertices.mean(0) - crossed[0])
     assert np.array_equal(shape_from_mesh("a", BALL.with_vertices(crossed)).surface.vertices, crossed)

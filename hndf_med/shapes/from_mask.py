@@ -58,7 +58,7 @@ def extract_shape(name: str, organ: Organ) -> Shape:
 
 def tunnel_notes(surface: Surface) -> tuple[str, ...]:
     count = tunnel_count(surface)
-    return (f"left {counted(count, 'tunnel')} for the template to span",) if count else ()
+    return (f"its surface has {counted(count, 'tunnel')}",) if count else ()
 
 
 def _tight(labels: Volume) -> Volume:
