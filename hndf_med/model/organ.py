@@ -52,6 +52,7 @@ class OrganModel:
         side: Which of a pair the template is, in a model of both. Empty in a model of one hand.
         even: An even mesh for fits to work on, when `template` has a user's own triangles.
         has_cohort: False when the template is one shape, and the prior and the norms are only assumed.
+        stiffness: A factor on the price of stretch, in every level of a fit.
     """
 
     organ: str
@@ -67,6 +68,7 @@ class OrganModel:
     side: TemplateSide = ""
     even: Surface | None = None
     has_cohort: bool = True
+    stiffness: float = 1.0
 
     @cached_property
     def template_mm(self) -> Surface:
@@ -129,6 +131,8 @@ class OrganModel:
             plain["side"] = self.side
         if not self.has_cohort:
             plain["has_cohort"] = False
+        if self.stiffness != 1:
+            plain["stiffness"] = self.stiffness
         return plain | {key: torch.as_tensor(value).cpu().contiguous() for key, value in tensors.items()}
 
     @staticmethod
@@ -156,6 +160,7 @@ class OrganModel:
             side=state.get("side", ""),
             even=Surface(**arrays("even")) if arrays("even") else None,
             has_cohort=state.get("has_cohort", True),
+            stiffness=state.get("stiffness", 1.0),
         )
 
 

@@ -5,6 +5,7 @@ it. The latter are replaced by their Jacobians at each vertex, so a step pays fo
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -98,6 +99,7 @@ class StageFit:
 def fit_surface(model: OrganModel, cloud: Cloud, code: Code, pulls: Sequence[Pull], levels: Sequence[Level]) -> Code:
     """Improve `code` for a cloud and pulls that lie in model space."""
     for level in levels:
+        level = replace(level, stretch=model.stiffness * level.stretch)
         mesh = model.scaffold if level.coarse else model.even_mesh
         fit = StageFit(model, mesh, code, min(level.stage, len(code) - 1))
         energy = level_energy(mesh, cloud, pulls, level, model.edge)

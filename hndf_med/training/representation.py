@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from hndf_med.geometry.distance import closest_points
+from hndf_med.geometry.tunnels import tunnel_count
 from hndf_med.model.organ import OrganModel, TemplateSide
 from hndf_med.settings import Architecture, Side, TrainSettings
 from hndf_med.shapes.shape import Shape
@@ -24,6 +25,9 @@ from hndf_med.training.patients import Patient, observe
 from hndf_med.training.private_prior import private_prior
 from hndf_med.training.run import Run, shared_map
 from hndf_med.training.start import starting_model
+
+# The rims of a ring keep a mesh from sliding, so it needs less of a price on stretch, and follows ridges better.
+_RING_STIFFNESS = 0.25
 
 
 def train_representation(
@@ -78,7 +82,8 @@ def train_representation(
         model = step(f"average-{number}", partial(_average, model, cohort.patients, architecture))
     model = step("joint", partial(_joint, model, sample(cohort.patients), settings, run))
     model = step("finish", partial(_finish, model, cohort.patients, settings, run))
-    return replace(model, side=named_side), cohort
+    stiffness = _RING_STIFFNESS if tunnel_count(model.even_mesh) else 1.0
+    return replace(model, side=named_side, stiffness=stiffness), cohort
 
 
 def _other_hand(cohort: Cohort) -> dict[str, str]:
