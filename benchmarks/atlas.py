@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.geometry.resampling import OrganLabels
 from hndf_med.geometry.spaces import Array, apply_affine
 from hndf_med.io.cases import Case
@@ -21,7 +22,6 @@ from hndf_med.io.masks import read_volume
 from hndf_med.jobs.atlas import atlas
 from hndf_med.propagation.label_maps import read_label_map
 from hndf_med.propagation.organs import MappedOrgan
-from hndf_med.registration.folder import RegisteredFolder
 from hndf_med.threads import one_thread_each, parallel_map
 
 VOXELS = 200_000  # of each organ, drawn at random, which gives a Dice to about 0.002

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyvista
 
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
-from hndf_med.registration.folder import RegisteredFolder
 from hndf_med.threads import one_thread_each
 from hndf_med.volumetric.carry import carry
 from hndf_med.volumetric.template import volume_template

@@ -1,4 +1,5 @@
 from .analysis.store import read_study as read_study
+from .api.folder import RegisteredFolder as RegisteredFolder
 from .api.groups import Registrations as Registrations
 from .api.groups import Samples as Samples
 from .api.loading import load_model as load_model
@@ -25,7 +26,6 @@ from .jobs.synthesize import synthesize as synthesize
 from .jobs.template import template as template
 from .jobs.train import train as train
 from .jobs.transfer import transfer as transfer
-from .registration.folder import RegisteredFolder as RegisteredFolder
 from .report.folders import write_report as write_report
 from .settings import FitSettings as FitSettings
 

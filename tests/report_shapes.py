@@ -10,13 +10,14 @@ from unittest.mock import patch
 import numpy as np
 from scipy.spatial import ConvexHull
 
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.geometry.spaces import affine_from, apply_affine, unit
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Volume
 from hndf_med.io.meshes import write_mesh
 from hndf_med.io.tables import write_table
 from hndf_med.jobs.runs import one_run
-from hndf_med.registration.folder import RegisteredFolder, mesh_path, write_fit
+from hndf_med.registration.fit_files import mesh_path, write_fit
 from hndf_med.shapes.shape import Shape
 
 

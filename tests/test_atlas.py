@@ -9,6 +9,7 @@ from mapped_organs import MESH, ONE, OTHER, TEMPLATE, centres, lesion, parts, pa
 from PIL import Image
 
 from hndf_med import atlas, register, transfer
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.geometry.distance import distance_to
 from hndf_med.geometry.resampling import nearest_values
@@ -24,7 +25,6 @@ from hndf_med.propagation.label_maps import read_label_map
 from hndf_med.propagation.mirrored import Mending
 from hndf_med.propagation.sites import Sites
 from hndf_med.propagation.voters import read_ballots
-from hndf_med.registration.folder import RegisteredFolder
 
 THIRD = patient("third", 0, np.zeros(3))
 

@@ -8,6 +8,7 @@ from cohorts import RADII_MM
 from mapped_organs import ONE, TEMPLATE, carried, lesion
 
 from hndf_med import preprocess, register, transfer
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.geometry.resampling import resampled
 from hndf_med.geometry.spaces import affine_from, apply_affine, mirror
@@ -16,7 +17,6 @@ from hndf_med.io.markups import read_landmarks, write_landmarks
 from hndf_med.io.masks import read_volume, write_volume
 from hndf_med.io.meshes import read_mesh, write_mesh
 from hndf_med.propagation.mirrored import Mending
-from hndf_med.registration.folder import RegisteredFolder
 
 # One of a pair of organs, in a scan twice as wide. The mirror puts its twin nearly where it is.
 SCAN = Grid((140, 64, 24), ONE.grid.affine)

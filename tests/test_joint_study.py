@@ -21,7 +21,7 @@ from hndf_med.io.meshes import read_mesh, read_point_data, write_mesh
 from hndf_med.io.tables import read_table, write_table
 from hndf_med.jobs.report import report
 from hndf_med.jobs.runs import one_run
-from hndf_med.registration.folder import write_sample_fit
+from hndf_med.registration.fit_files import write_sample_fit
 
 # "kidney" begins another organ's name. It lies on "liver", with about 1 mm between their flat sides.
 PLACES = {"liver": (0, 0, 0), "kidney": (0, 0, 32), "kidney_left": (0, 90, 0)}

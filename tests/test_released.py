@@ -48,7 +48,7 @@ def test_a_trained_folders_own_configs_run(stored, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     options = {"logging_file": False, "data": str(stored / "masks/case1.nii.gz"), "output_dir": str(tmp_path / "r")}
     monai.bundle.run(config_file=str(stored / "model/configs/inference.yaml"), masks="false", **options)
-    assert hndf_med.RegisteredFolder(tmp_path / "r").organ_model.organ == "club" and not (tmp_path / "r/masks").exists()
+    assert hndf_med.RegisteredFolder(tmp_path / "r").model.organ == "club" and not (tmp_path / "r/masks").exists()
     options = {"logging_file": False, "count": 1, "output_dir": str(tmp_path / "g")}
     monai.bundle.run(config_file=str(stored / "model/configs/generate.yaml"), **options)
     assert len(hndf_med.read_mesh(tmp_path / "g/meshes/sample_00000.vtp").vertices) == 400

@@ -11,6 +11,7 @@ from report_page import ReportPage
 from report_shapes import content_of
 
 import hndf_med
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.evaluation.shape_sets import find_shapes
 from hndf_med.geometry.resampling import nearest_values
@@ -25,7 +26,6 @@ from hndf_med.jobs.report import report
 from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.layout import Layout, centre_of
 from hndf_med.model.weights import load_organ_model, save_anatomy
-from hndf_med.registration.folder import RegisteredFolder
 from hndf_med.report.organs import organ_colours
 
 PLACES = {"upper": (0, 0, 60), "middle": (0, 0, 0), "lower": (0, 0, -60)}

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from hndf_med.analysis.organs import Organs
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Faces, Points
 from hndf_med.geometry.surface import Surface, unmirrored
 from hndf_med.registration.exclusions import LeftOut
-from hndf_med.registration.folder import RegisteredFolder
 
 FEWEST_CASES = 3  # each is compared with a model of the others, which needs two
 

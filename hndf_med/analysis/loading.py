@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from hndf_med.analysis.cohort import Cohort, Origin, check_triangles, is_comparable, same_triangles, stacked
 from hndf_med.analysis.registered import Choice, registered_cohort
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import directed_edges
@@ -15,7 +16,6 @@ from hndf_med.io.discovery import find_cases
 from hndf_med.io.meshes import MESH_SUFFIXES, read_mesh
 from hndf_med.io.records import RUN_RECORD, SUMMARY, read_run
 from hndf_med.registration.exclusions import LeftOut
-from hndf_med.registration.folder import RegisteredFolder
 
 
 def load_cohort(folder: str | Path, choice: Choice = Choice(), *, like: Surface | None = None) -> Cohort:

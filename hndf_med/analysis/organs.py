@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.labels import name_key
-from hndf_med.registration.folder import RegisteredFolder
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 from hndf_med.analysis.cohort import FEWEST_CASES, Cohort, Origin, check_triangles, stacked
 from hndf_med.analysis.gaps import filled
 from hndf_med.analysis.organs import Organs, organ_views
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Points
 from hndf_med.geometry.surface import joined
 from hndf_med.registration.exclusions import LeftOut
-from hndf_med.registration.folder import RegisteredFolder
 
 _FEWEST_WITH_ORGAN = 1 / 3  # of the patients. With fewer, an organ's part of the modes would be mostly stand-ins.
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.evaluation.realism import Profile, profile
 from hndf_med.geometry.surface import Surface, unmirrored
@@ -18,7 +19,6 @@ from hndf_med.io.labels import Label, as_labels, name_key
 from hndf_med.io.meshes import MESH_SUFFIXES, read_mesh
 from hndf_med.io.records import SUMMARY, read_run
 from hndf_med.progress import progress
-from hndf_med.registration.folder import RegisteredFolder
 from hndf_med.shapes.load import load_shape
 from hndf_med.shapes.reading import Reading
 from hndf_med.threads import parallel_map

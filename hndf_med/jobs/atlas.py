@@ -45,12 +45,12 @@ def atlas(
         overwrite: Replace files that atlas did not write.
     """
     from hndf_med.analysis.organs import organ_views
+    from hndf_med.api.folder import RegisteredFolder
     from hndf_med.io.discovery import find_cases
     from hndf_med.io.labels import as_labels
     from hndf_med.jobs.runs import check_folder, occupying, one_run
     from hndf_med.propagation.atlas_files import write_atlas
     from hndf_med.propagation.voters import take_poll
-    from hndf_med.registration.folder import RegisteredFolder
     from hndf_med.threads import one_thread_each
 
     out = Path(out)

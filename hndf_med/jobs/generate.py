@@ -92,7 +92,7 @@ def generate(
     from hndf_med.jobs.model_copy import write_model_copy
     from hndf_med.jobs.results import CaseResult
     from hndf_med.jobs.tetrahedra_files import TetrahedraRequest, TetrahedraWriter
-    from hndf_med.registration.folder import mesh_path, result_name, write_sample_fit
+    from hndf_med.registration.fit_files import mesh_path, result_name, write_sample_fit
 
     loaded = open_model(model, device)
     strength = STRENGTH if strength is None else strength

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hndf_med.api.model import Model
 from hndf_med.model.weights import read_anatomy, save_anatomy
-from hndf_med.registration.folder import MODEL_COPY
+from hndf_med.registration.fit_files import MODEL_COPY
 
 
 def write_model_copy(model: Model, staged: Path, out: Path) -> None:

@@ -25,7 +25,7 @@ from hndf_med.jobs.results import BatchResult, CaseResult
 from hndf_med.jobs.tetrahedra_files import TetrahedraRequest, TetrahedraWriter
 from hndf_med.ranks import on_first_rank
 from hndf_med.registration.exports import write_case
-from hndf_med.registration.folder import result_name
+from hndf_med.registration.fit_files import result_name
 from hndf_med.settings import FitSettings, Space
 from hndf_med.shapes.organ_labels import organ_readings
 from hndf_med.shapes.reading import Reading

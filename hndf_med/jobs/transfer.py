@@ -10,8 +10,8 @@ from hndf_med.jobs.results import BatchResult, CaseResult
 from hndf_med.settings import Space
 
 if TYPE_CHECKING:
+    from hndf_med.api.folder import RegisteredFolder
     from hndf_med.io.cases import Case
-    from hndf_med.registration.folder import RegisteredFolder
 
 _logger = logging.getLogger(__name__)
 
@@ -47,13 +47,14 @@ def transfer(
         overwrite: Replace files that transfer did not write, and drop the results of another file.
     """
     from hndf_med.analysis.organs import organ_views
+    from hndf_med.api.folder import RegisteredFolder
     from hndf_med.io.cases import Case, main_file
     from hndf_med.io.labels import as_labels
     from hndf_med.jobs.batch import Batch, Task, run_batch
     from hndf_med.propagation.belonging import owners
     from hndf_med.propagation.loading import load_transferable
     from hndf_med.propagation.organs import TEMPLATE, mapped
-    from hndf_med.registration.folder import MODEL_COPY, RegisteredFolder
+    from hndf_med.registration.fit_files import MODEL_COPY
 
     given = Case("", main_file(Path(file)))
     carried = f"{given.path.name} from {from_ or 'the template'}"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.geometry.distance import distance_to, signed_distance
 from hndf_med.geometry.resampling import OrganLabels, is_crop_of, is_same_grid, label_volumes_ml, nearest_voxels
@@ -16,7 +17,6 @@ from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.propagation.mirrored import Coordinates, Mending
 from hndf_med.propagation.organs import MappedOrgan, mapped
 from hndf_med.propagation.outline import edge_at_outline, has_detail, labels_at_outline, tolerance_mm, touches_outline
-from hndf_med.registration.folder import RegisteredFolder
 
 # Labels may be a whole organ's if they have half of this one's volume, or a fifth of it and most of its length.
 # Anything less may be a lesion, which need not follow the outline.

@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.geometry.distance import signed_distance
 from hndf_med.geometry.resampling import is_crop_of
@@ -19,7 +20,6 @@ from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.meshes import read_mesh
 from hndf_med.propagation.organs import MappedOrgan
 from hndf_med.propagation.outline import edge_at_outline, labels_at_outline, tolerance_mm
-from hndf_med.registration.folder import RegisteredFolder
 from hndf_med.settings import Flip
 from hndf_med.shapes.selection import flip_axis, flipped_grid
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.geometry.resampling import is_same_grid, paste
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface, joined
@@ -13,7 +14,6 @@ from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import grid_round, mask_of
 from hndf_med.geometry.voxels import bounding_box, cropped
 from hndf_med.io.images import NiftiForms
-from hndf_med.registration.folder import RegisteredFolder
 
 TEMPLATE = "template"
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.cases import Case
@@ -15,7 +16,6 @@ from hndf_med.propagation.mirrored import Coordinates
 from hndf_med.propagation.organs import mapped
 from hndf_med.propagation.sites import Sites, sites_by_organ
 from hndf_med.registration.exclusions import LeftOut, set_aside
-from hndf_med.registration.folder import RegisteredFolder
 from hndf_med.threads import parallel_map
 
 _REMEDY = "Check that it is that case's file."

@@ -13,7 +13,7 @@ from hndf_med.io.meshes import write_mesh
 from hndf_med.io.particles import write_particles
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.fields import field_grid, sample_field
-from hndf_med.registration.folder import mesh_path, write_fit
+from hndf_med.registration.fit_files import mesh_path, write_fit
 from hndf_med.registration.reconstruction import reconstruct
 from hndf_med.registration.register import Fit
 from hndf_med.settings import FitSettings

@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from hndf_med.analysis.organs import organ_views
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.io.protection import ProtectedFiles
 from hndf_med.io.records import SUMMARY, read_run
 from hndf_med.io.tables import read_table
-from hndf_med.registration.folder import RegisteredFolder
 from hndf_med.report.document import REPORT_FILE, is_our_document
 from hndf_med.report.registration import write_registration_report
 from hndf_med.report.sheet import SHEET_FILE, is_our_sheet

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hndf_med.analysis.organs import organ_views
-from hndf_med.registration.folder import RegisteredFolder
+from hndf_med.api.folder import RegisteredFolder
 from hndf_med.report.cases import PackedCase, ShownCase, pack_cases
 from hndf_med.report.document import write_document
 from hndf_med.report.fits import (

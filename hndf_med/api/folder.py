@@ -1,7 +1,5 @@
-"""Read back the folder that `register` wrote."""
+"""Read back the folder that `register` or `generate` wrote."""
 
-import zlib
-from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,86 +12,21 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.cases import Case
 from hndf_med.io.copies import find_copies
-from hndf_med.io.files import read_arrays, write_arrays
 from hndf_med.io.images import NiftiForms
 from hndf_med.io.meshes import MESH_SUFFIXES, read_mesh
 from hndf_med.io.records import SUMMARY, Record, case_records, read_record, read_run, record_path
 from hndf_med.io.tables import read_table
 from hndf_med.registration.exclusions import LeftOut
+from hndf_med.registration.fit_files import MODEL_COPY, WARP, fit_path, mask_from, read_fit, result_name
 from hndf_med.shapes.organ_labels import organ_readings
 from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.shape import Shape
 
 if TYPE_CHECKING:
+    from hndf_med.api.model import Model
     from hndf_med.model.anatomy import Anatomy
     from hndf_med.model.organ import OrganModel
     from hndf_med.model.warp import Warp
-    from hndf_med.registration.register import Fit
-
-MODEL_COPY = "model.pt"
-_KIND, _VERSION = "fit", 1
-_WARP = "warp."
-
-
-def result_name(case: str, organ: str, organs: Collection[str]) -> str:
-    """What a result's files are called: CASE, or CASE/ORGAN among several `organs`."""
-    return f"{case}/{organ}" if len(organs) > 1 else case
-
-
-def mesh_path(folder: Path, case: str, mesh_format: str) -> Path:
-    return folder / "meshes" / f"{case}.{mesh_format}"
-
-
-def fit_path(folder: Path, case: str) -> Path:
-    return folder / "fits" / f"{case}.npz"
-
-
-def write_fit(folder: Path, shape: Shape, fit: "Fit") -> None:
-    """Keep what a mesh file cannot always hold, and enough of the input that it need not be read again."""
-    arrays = _mesh_arrays(fit.surface, fit.warp, fit.distance_mm, fit.seen)
-    if shape.mask is not None and shape.grid is not None:
-        arrays |= _mask_arrays("mask", shape.mask) | _grid_arrays("grid", shape.grid)
-    else:
-        arrays["input.vertices"] = shape.surface.vertices.astype(np.float32)
-        arrays["input.faces"] = shape.surface.faces.astype(np.int32)
-    if shape.dropped is not None:
-        arrays |= _mask_arrays("dropped", shape.dropped)
-    if shape.forms is not None:
-        arrays |= shape.forms.to_arrays()
-    write_arrays(fit_path(folder, shape.name), _KIND, _VERSION, arrays, {})
-
-
-def write_sample_fit(folder: Path, name: str, surface: Surface, warp: "Warp") -> None:
-    """A synthetic organ has no input. It lies on itself, and all of it is seen."""
-    count = len(surface.vertices)
-    arrays = _mesh_arrays(surface, warp, np.zeros(count), np.ones(count, bool))
-    write_arrays(fit_path(folder, name), _KIND, _VERSION, arrays, {})
-
-
-def _mesh_arrays(surface: Surface, warp: "Warp", distance_mm: Array, seen: Array) -> dict[str, Array]:
-    return {
-        "vertices": surface.vertices.astype(np.float32),
-        "distance_mm": distance_mm.astype(np.float32),
-        "seen": seen,
-        **{_WARP + name: array for name, array in warp.arrays().items()},
-    }
-
-
-def _grid_arrays(name: str, grid: Grid) -> dict[str, Array]:
-    return {f"{name}.shape": np.array(grid.shape), f"{name}.affine": grid.affine}
-
-
-def _mask_arrays(name: str, mask: Volume) -> dict[str, Array]:
-    bits = zlib.compress(np.packbits(mask.voxels, axis=None).tobytes(), level=1)
-    return {name: np.frombuffer(bits, np.uint8), **_grid_arrays(name, mask.grid)}
-
-
-def _mask_from(name: str, arrays: Mapping[str, Array]) -> Volume | None:
-    if name not in arrays:
-        return None
-    shape = arrays[f"{name}.shape"]
-    bits = np.frombuffer(zlib.decompress(arrays[name].tobytes()), np.uint8)
-    return Volume(np.unpackbits(bits, count=shape.prod()).reshape(shape).view(bool), arrays[f"{name}.affine"])
 
 
 class RegisteredFolder:
@@ -175,9 +108,12 @@ class RegisteredFolder:
         """Without loading the model. Empty if run.json is missing."""
         return str(self._settings.get("model", ""))
 
-    @property
-    def model(self) -> "Anatomy":
-        return self.anatomy
+    @cached_property
+    def model(self) -> "Model":
+        """The folder's own copy of the model, which registers further cases in correspondence with these."""
+        from hndf_med.api.model import Model
+
+        return Model.of(self.anatomy, (self.path / MODEL_COPY,))
 
     @cached_property
     def anatomy(self) -> "Anatomy":
@@ -207,7 +143,7 @@ class RegisteredFolder:
             return self.template.with_vertices(self._fit(case)["vertices"].astype(float))
 
         surface = read_mesh(path)
-        if case in self.sides and np.linalg.det(self._fit(case)[f"{_WARP}pose"]) < 0:
+        if case in self.sides and np.linalg.det(self._fit(case)[f"{WARP}pose"]) < 0:
             return Surface(surface.vertices, np.ascontiguousarray(surface.faces[:, ::-1]))
         return surface
 
@@ -221,11 +157,11 @@ class RegisteredFolder:
 
     def mask(self, case: str) -> Volume | None:
         """The cleaned organ, cropped. None when the input was a mesh."""
-        return _mask_from("mask", self._fit(case))
+        return mask_from("mask", self._fit(case))
 
     def dropped(self, case: str) -> Volume | None:
         """The organ's voxels that cleaning left out, cropped. None when the fit holds none."""
-        return _mask_from("dropped", self._fit(case))
+        return mask_from("dropped", self._fit(case))
 
     def input_surface(self, case: str) -> Surface | None:
         """The cleaned input, if that was a mesh and the fit holds it."""
@@ -246,7 +182,7 @@ class RegisteredFolder:
     def warp(self, case: str) -> "Warp":
         from hndf_med.model.warp import Warp
 
-        arrays = {name.removeprefix(_WARP): a for name, a in self._fit(case).items() if name.startswith(_WARP)}
+        arrays = {name.removeprefix(WARP): a for name, a in self._fit(case).items() if name.startswith(WARP)}
         return Warp.from_arrays(self.organ_model, arrays)
 
     def reading(self, case: str) -> Reading:
@@ -294,7 +230,7 @@ class RegisteredFolder:
         return meshes
 
     def _fit(self, case: str) -> dict[str, Array]:
-        return read_arrays(self._existing(self.fit_file(case)), _KIND, _VERSION)[0]
+        return read_fit(self._existing(self.fit_file(case)))
 
     def _known(self, case: str) -> str:
         if case not in self.cases:

@@ -1,0 +1,87 @@
+"""Where a result's files lie in a folder, and the file that keeps its fit."""
+
+import zlib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hndf_med.geometry.spaces import Array
+from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.io.files import read_arrays, write_arrays
+from hndf_med.shapes.shape import Shape
+
+if TYPE_CHECKING:
+    from hndf_med.model.warp import Warp
+    from hndf_med.registration.register import Fit
+
+MODEL_COPY = "model.pt"
+_KIND, _VERSION = "fit", 1
+WARP = "warp."
+
+
+def result_name(case: str, organ: str, organs: Collection[str]) -> str:
+    """What a result's files are called: CASE, or CASE/ORGAN among several `organs`."""
+    return f"{case}/{organ}" if len(organs) > 1 else case
+
+
+def mesh_path(folder: Path, case: str, mesh_format: str) -> Path:
+    return folder / "meshes" / f"{case}.{mesh_format}"
+
+
+def fit_path(folder: Path, case: str) -> Path:
+    return folder / "fits" / f"{case}.npz"
+
+
+def write_fit(folder: Path, shape: Shape, fit: "Fit") -> None:
+    """Keep what a mesh file cannot always hold, and enough of the input that it need not be read again."""
+    arrays = _mesh_arrays(fit.surface, fit.warp, fit.distance_mm, fit.seen)
+    if shape.mask is not None and shape.grid is not None:
+        arrays |= _mask_arrays("mask", shape.mask) | _grid_arrays("grid", shape.grid)
+    else:
+        arrays["input.vertices"] = shape.surface.vertices.astype(np.float32)
+        arrays["input.faces"] = shape.surface.faces.astype(np.int32)
+    if shape.dropped is not None:
+        arrays |= _mask_arrays("dropped", shape.dropped)
+    if shape.forms is not None:
+        arrays |= shape.forms.to_arrays()
+    write_arrays(fit_path(folder, shape.name), _KIND, _VERSION, arrays, {})
+
+
+def write_sample_fit(folder: Path, name: str, surface: Surface, warp: "Warp") -> None:
+    """A synthetic organ has no input. It lies on itself, and all of it is seen."""
+    count = len(surface.vertices)
+    arrays = _mesh_arrays(surface, warp, np.zeros(count), np.ones(count, bool))
+    write_arrays(fit_path(folder, name), _KIND, _VERSION, arrays, {})
+
+
+def _mesh_arrays(surface: Surface, warp: "Warp", distance_mm: Array, seen: Array) -> dict[str, Array]:
+    return {
+        "vertices": surface.vertices.astype(np.float32),
+        "distance_mm": distance_mm.astype(np.float32),
+        "seen": seen,
+        **{WARP + name: array for name, array in warp.arrays().items()},
+    }
+
+
+def _grid_arrays(name: str, grid: Grid) -> dict[str, Array]:
+    return {f"{name}.shape": np.array(grid.shape), f"{name}.affine": grid.affine}
+
+
+def _mask_arrays(name: str, mask: Volume) -> dict[str, Array]:
+    bits = zlib.compress(np.packbits(mask.voxels, axis=None).tobytes(), level=1)
+    return {name: np.frombuffer(bits, np.uint8), **_grid_arrays(name, mask.grid)}
+
+
+def mask_from(name: str, arrays: Mapping[str, Array]) -> Volume | None:
+    if name not in arrays:
+        return None
+    shape = arrays[f"{name}.shape"]
+    bits = np.frombuffer(zlib.decompress(arrays[name].tobytes()), np.uint8)
+    return Volume(np.unpackbits(bits, count=shape.prod()).reshape(shape).view(bool), arrays[f"{name}.affine"])
+
+
+def read_fit(file: Path) -> dict[str, Array]:
+    return read_arrays(file, _KIND, _VERSION)[0]
