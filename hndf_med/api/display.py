@@ -29,7 +29,7 @@ def as_pyvista(surface: Surface, point_data: Mapping[str, Array], space: Space) 
     if space == "RAS":
         surface = surface.transformed(LPS_TO_RAS)
 
-    mesh = pyvista.PolyData.from_regular_faces(surface.vertices, surface.faces, deep=True)
+    mesh = pyvista.PolyData.from_regular_faces(surface.vertices, surface.faces, deep=True)  # type: ignore[arg-type]
     for name, values in point_data.items():
         mesh.point_data[name] = np.array(values)
     mesh.point_data.active_normals = surface.outward_normals

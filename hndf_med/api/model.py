@@ -121,7 +121,7 @@ class Model(nn.Module):
         *,
         element_mm: float | None = None,
         quadratic: bool = False,
-        regions: Sequence[str | Path] = (),
+        regions: Sequence[str | Path] | str | Path = (),
     ) -> Tetrahedra:
         """The template's tetrahedra, whose nodes, elements and sets every result shares under the same options.
 
@@ -131,7 +131,7 @@ class Model(nn.Module):
             quadratic: Elements of ten nodes instead of four.
             regions: Meshes or label maps that were painted on the template. Each label becomes a named set.
         """
-        options = TetrahedraOptions(element_mm=element_mm, quadratic=quadratic, regions=tuple(map(Path, regions)))
+        options = TetrahedraOptions(element_mm=element_mm, quadratic=quadratic, regions=regions)
         with fitting_mode():
             return volume_template(self.anatomy.part(organ), options)
 

@@ -59,10 +59,14 @@ class _Warped:
         def warp(self) -> Warp: ...
 
     def tetrahedra(
-        self, *, element_mm: float | None = None, quadratic: bool = False, regions: Sequence[str | Path] = ()
+        self,
+        *,
+        element_mm: float | None = None,
+        quadratic: bool = False,
+        regions: Sequence[str | Path] | str | Path = (),
     ) -> Tetrahedra:
         """The organ filled with the template's tetrahedra, none of them inverted. See `Model.tetrahedra`."""
-        options = TetrahedraOptions(element_mm=element_mm, quadratic=quadratic, regions=tuple(map(Path, regions)))
+        options = TetrahedraOptions(element_mm=element_mm, quadratic=quadratic, regions=regions)
         with fitting_mode():
             return carry(volume_template(self.warp.model, options), self.warp, self.warp.surface())
 

@@ -78,10 +78,10 @@ class Gaussian(nn.Module):
 
         length = 3 + code[0].numel() + model.template.vertices.size
         self.log_volume = nn.Buffer(torch.tensor([0.0, 1.0]))  # its median and standard deviation
-        self.oddness = nn.Buffer(torch.tensor(0.0))
-        self.mean = nn.Buffer(torch.zeros(length))
-        self.slope = nn.Buffer(torch.zeros(length))
-        self.modes = nn.Buffer(torch.zeros(modes, length))
+        self.oddness: Tensor = nn.Buffer(torch.tensor(0.0))
+        self.mean: Tensor = nn.Buffer(torch.zeros(length))
+        self.slope: Tensor = nn.Buffer(torch.zeros(length))
+        self.modes: Tensor = nn.Buffer(torch.zeros(modes, length))
 
     def fit(self, latents: Sequence[Latent], weights: Array | None = None) -> None:
         """`weights` are the members' in the mean, the slope and the modes."""

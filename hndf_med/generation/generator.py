@@ -58,7 +58,7 @@ class Generator(nn.Module):
         self.diffusion.unet.to(model.flow.device)
 
         self.format = nn.Buffer(format_entry("generator", GENERATOR_FORMAT))
-        self.header = nn.Buffer(_header(model.hash, unet, noise_of(inferer.scheduler)))
+        self.header: Tensor = nn.Buffer(_header(model.hash, unet, noise_of(inferer.scheduler)))
 
     @property
     def unet(self) -> nn.Module:

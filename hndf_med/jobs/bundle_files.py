@@ -58,7 +58,7 @@ def write_bundle(
     if generator and not others:
         generating |= _generator_def(cast("Generator", generator))
 
-    configs = {
+    configs: dict[str, tuple[str, Mapping[str, Any]]] = {
         "train": (
             "representation/configs/train.yaml",
             {"architecture": architecture} | _network_def(anatomy, "@architecture"),

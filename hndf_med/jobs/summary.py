@@ -1,6 +1,7 @@
 """A batch's summary.csv, which is made afresh from the records of all the folder's cases."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from hndf_med.io.copies import find_copies
 from hndf_med.io.records import Record
@@ -26,7 +27,7 @@ def summary_rows(records: Mapping[str, Record], columns: Sequence[str]) -> list[
 
 def result_of(record: Record) -> CaseResult:
     organs = tuple(CaseResult(**line | {"organs": ()}) for line in record.row.get("organs", ()))
-    return CaseResult(**record.row | {"organs": organs}, fingerprint=record.fingerprint)
+    return replace(CaseResult(**record.row), organs=organs, fingerprint=record.fingerprint)
 
 
 def summary_lines(result: CaseResult, copies: Mapping[str, str]) -> list[CaseResult]:

@@ -38,7 +38,7 @@ class Anatomy:
 
     def part(self, organ: str | None) -> OrganModel:
         """The organ of that name. A model of one organ needs no name."""
-        if organ in self.organs:
+        if organ and organ in self.organs:
             return self.organs[organ]
         if organ or len(self.parts) > 1:
             raise InputError(f"choose one of the model's organs with `organ=`: {', '.join(self.organs)}.")
