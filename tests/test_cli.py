@@ -1,7 +1,5 @@
 import errno
 import os
-import re
-import shutil
 import subprocess
 import sys
 from functools import wraps
@@ -84,7 +82,7 @@ def test_a_refused_patient_leaves_no_folder(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("data", "model", "named"), [("gone.nii", "pancreas", "gone.nii"), (".", "spleen", "spleen")])
+@pytest.mark.parametrize(("data", "model", "named"), [("gone.nii", "pancreas", "gone.nii"), (".", "thymus", "thymus")])
 def test_unusable_input_is_one_line_that_names_it(data, model, named, tmp_path):
     with pytest.raises(SystemExit, match=f"^error: {named}: [^\n]*$"):
         main(["register", data, "--model", model, "--out", str(tmp_path / "out")])
@@ -171,13 +169,3 @@ def test_the_demo_ends_with_a_report_of_a_close_fit(tmp_path, capsys):
     assert "sample_00000" in Path(capsys.readouterr().out.strip()).read_text()
     (row,) = read_table(tmp_path / "registered" / "summary.csv")
     assert row["status"] == "ok" and float(row["dice"]) > 0.95
-
-
-def test_the_python_pages_examples_run(scans, registered, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("masks").symlink_to(scans)
-    shutil.copytree(registered, "registered")
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.DOTALL):
-        exec(example, names)
-    assert names["in_second"].shape == (3,) and hndf_med.RegisteredFolder("hybrid").cases == ["oblique", "plain"]

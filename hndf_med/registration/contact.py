@@ -14,7 +14,7 @@ from hndf_med.errors import InputError
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.warp import Warp
 from hndf_med.registration.neighbours import Organ, Pair
-from hndf_med.registration.pushing import Pushes
+from hndf_med.registration.pushing import Pushes, retreat
 from hndf_med.registration.untangle import untangle
 from hndf_med.shapes.shape import Shape
 from hndf_med.threads import parallel_map
@@ -25,6 +25,8 @@ _MOST_SLIDES = 4
 _DENT = 1.5  # the overlap that sliding leaves, in edges of the finer mesh, so that organs end pressed together
 
 _MOST_ROUNDS = 24
+_PUSHING_ROUNDS = 6  # what is left after these has stalled, and retreats
+_RETREAT = 0.15  # at first, beyond half the depth, in edges of the finer mesh
 _ROUNDS_PER_STAGE = 4  # after this many, the coarsest stage that is left has done what it can
 
 # The gap that a round aims for, in edges of the finer mesh. A round falls a little short, so stubborn places ask more.
@@ -68,10 +70,12 @@ def _part(organs: Sequence[Organ]) -> dict[str, InputError]:
     _slide(organs, pairs)
     for number in range(_MOST_ROUNDS):
         if moving := _moving(organs, pairs):
-            extra = _EXTRA_PER_ROUND * number
             for organ in moving:
-                pushes = [pair.pushes(organ, _CLEARANCE, extra=extra) for pair in pairs if organ in pair]
-                organ.give_way(Pushes.joined(pushes), number // _ROUNDS_PER_STAGE)
+                own_pairs = [pair for pair in pairs if organ in pair]
+                if number < _PUSHING_ROUNDS:
+                    _push(organ, own_pairs, number)
+                else:
+                    _retreat(organ, own_pairs, number - _PUSHING_ROUNDS)
             _examine(pairs)
 
         if not _moving(organs, pairs):
@@ -81,6 +85,24 @@ def _part(organs: Sequence[Organ]) -> dict[str, InputError]:
             if not any(pair.overlaps for pair in pairs):
                 return {}
     return _give_up(organs, pairs)
+
+
+def _push(organ: Organ, pairs: Sequence[Pair], number: int) -> None:
+    """Leave each neighbour by the shortest way."""
+    pushes = [pair.pushes(organ, _CLEARANCE, extra=_EXTRA_PER_ROUND * number) for pair in pairs]
+    organ.give_way(Pushes.joined(pushes), number // _ROUNDS_PER_STAGE)
+
+
+def _retreat(organ: Organ, pairs: Sequence[Pair], number: int) -> None:
+    """Where ledges interlock, the shortest ways out conflict. There each organ shrinks a little instead."""
+    pushes = []
+    for pair in pairs:
+        if pair.overlaps:
+            length_mm = (max(pair.depth, 0) / 2 + _RETREAT * (1 + number / 2)) * pair.finer.edge_mm
+            pushes.append(retreat(organ.surface, pair.offending(organ), length_mm=length_mm, rings=2 + 2 * number))
+        else:
+            pushes.append(pair.pushes(organ, _CLEARANCE))
+    organ.give_way(Pushes.joined(pushes), coarsest_stage=len(organ.warp.code) - 1)
 
 
 def _slide(organs: Sequence[Organ], pairs: Sequence[Pair]) -> None:

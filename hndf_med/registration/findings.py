@@ -167,7 +167,7 @@ def mislabelled(
     if labels:
         kept = {organ: words for organ, words in labels.items() if organ not in {*truly, *truly.values()}}
         mended = kept | {organ: labels[given] for given, organ in truly.items()}
-        in_order = [organ for organ in labels | mended if organ in mended]
+        in_order = [organ for organ in {**labels, **mended} if organ in mended]
         advice = f"give `label={[f'{organ}=' + '+'.join(mended[organ]) for organ in in_order]}` for this case"
 
     if or_axes:

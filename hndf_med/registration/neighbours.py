@@ -148,6 +148,12 @@ class Pair:
             lengths_mm = np.minimum(remainders_mm, lengths_mm + most_remainder * edge_mm)
         return Pushes(touches.ours, touches.normals, lengths_mm)
 
+    def offending(self, organ: Organ) -> Array:
+        """The vertices of `organ` that lie in the overlap, or on a triangle that does or that crosses the other."""
+        touches = self._overlap if organ is self.coarser else self._overlap.reversed()
+        crossing = crossings(*self._views)[:, 0 if organ is self.coarser else 1]
+        return np.union1d(touches.ours.indices, organ.surface.faces[crossing])
+
     def _measure(self) -> None:
         touches, depth = self._nearby()
         self.overlaps = depth > 0
@@ -161,6 +167,9 @@ class Pair:
 
         self.needs_both = self.overlaps and depth > min(_SHALLOW, _PROGRESS * self.depth)
         self.depth = depth
+
+        both = touches[0].joined(touches[1].reversed())
+        self._overlap = both.where(both.gaps_mm < 0)
 
         on_coarser = _facing(touches[0], self.coarser.surface)
         on_finer = _facing(touches[1], self.finer.surface)

@@ -98,7 +98,7 @@ class Proximity:
         self._least_mm[vertices] = touches.gaps_mm[: len(vertices)]
 
         ways_back = _ways_back(self.ours, vertices, touches)
-        if (is_piercing := ways_back.any(1)).any():
+        if (is_piercing := np.asarray(ways_back.any(1))).any():
             longest_mm = -_LONGEST_WAY * touches.gaps_mm.min()
             led = _led_out(touches.where(is_piercing).ours, ways_back[is_piercing], self.ours, self.theirs, longest_mm)
             touches = touches.where(~is_piercing).joined(led)

@@ -14,6 +14,7 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.model.warp import Warp
 from hndf_med.registration.fit import StageFit
 from hndf_med.registration.optimise import LBFGS, Evaluation
+from hndf_med.registration.proximity import vertex_geometry
 from hndf_med.registration.terms import Bending, Stretch, Term, total
 
 _EVALUATIONS = 12
@@ -95,6 +96,21 @@ class Hold:
         forces = self._weights * gaps
         gradient += 2 * forces
         return float(np.vdot(forces, gaps))
+
+
+def retreat(surface: Surface, vertices: Array, *, length_mm: float, rings: int) -> Pushes:
+    """Pushes that draw `vertices` back into their own organ, which can meet no neighbour there.
+
+    The direction is against the normal, averaged over `rings` of neighbours. So a thin ledge is drawn back toward its
+    root, where its own normals would only pinch it.
+    """
+    normals, areas, neighbours = vertex_geometry(surface)
+    directions = normals * areas[:, None]
+    for _ in range(rings):
+        directions = (directions + neighbours @ directions) / (1 + neighbours.sum(1))[:, None]
+
+    places = sparse.eye_array(len(surface.vertices), format="csr")[vertices]
+    return Pushes(places, -unit(directions[vertices]), np.full(len(vertices), length_mm))
 
 
 def slide(surface: Surface, pushes: Pushes) -> Points:
