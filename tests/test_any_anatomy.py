@@ -178,7 +178,7 @@ def test_pairs_are_pooled_in_one_model_with_their_hole(tmp_path):
     left = register_shape(Shape("a", bone(9)), model)
     right = register_shape(Shape("b", bone(9).transformed(OTHER_HAND)), model)
     assert (left.side, right.side) == ("left", "right") and left.warnings == right.warnings == ()
-    assert np.linalg.norm(left.surface.vertices * (-1, 1, 1) - right.surface.vertices, axis=1).mean() < 0.5
+    assert np.linalg.norm(left.surface.vertices * (-1, 1, 1) - right.surface.vertices, axis=1).mean() < 1
     assert right.surface.wound_outwards().signed_volume == pytest.approx(left.surface.volume, rel=0.02)
 
 

@@ -20,13 +20,13 @@ from hndf_med.shapes import load
 def note(module, name, verb):
     function = getattr(module, name)
     def noting(case, *arguments, **options):
-        if verb == "fit" or hasattr(case, "path"):  # a shape that is loaded already passes through load_shape again
+        if verb == "fit" or hasattr(case, "path"):  # a shape that is loaded already passes through load_source again
             os.write(1, f"did {verb} {case.name} {os.environ['RANK']}\\n".encode())
         return function(case, *arguments, **options)
     setattr(module, name, noting)
 
-note(load, "load_shape", "read")
-note(register, "register_shape", "fit")
+note(load, "load_source", "read")
+note(register, "fit_shape", "fit")
 runpy.run_module(sys.argv.pop(1), run_name="__main__")
 """
 

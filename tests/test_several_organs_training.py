@@ -34,7 +34,7 @@ QUICK = {
     "representation": TrainSettings(averaging_rounds=0, epochs=1),
     "diffusion": DiffusionSettings(channels=(8, 8), epochs=1),
 }
-CASES = 8
+CASES = 10
 SHIFT = 15  # of the twin, in voxels of 1 mm
 
 

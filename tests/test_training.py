@@ -89,7 +89,7 @@ def test_an_interrupted_run_goes_on_to_the_same_model(clubs, folder, tmp_path, m
     assert not list(tmp_path.iterdir()) and work.stat().st_mode & 0o077 == 0
     damaged = next(work.glob("*/check.pt"))
     damaged.write_bytes(damaged.read_bytes()[:100])
-    monkeypatch.setattr(representation, "blended_model", None)  # finished steps are not done again
+    monkeypatch.setattr(representation, "starting_model", None)  # finished steps are not done again
     trained(clubs, tmp_path)
     assert load_organ_model(tmp_path).hash == load_organ_model(folder).hash
     torch.testing.assert_close(*(torch.load(f / "models/generator.pt") for f in (tmp_path, folder)), atol=0, rtol=0)
@@ -231,7 +231,7 @@ def test_a_run_refused_after_registering_keeps_no_patients_fit(clubs, folder, tm
 
 
 def test_too_few_cases_are_refused_with_the_cause(clubs, tmp_path):
-    with pytest.raises(InputError, match=r"needs 4 usable cases.*has 0.*--label"):
+    with pytest.raises(InputError, match=r"needs 4 usable cases.*has 0.*label="):
         train(clubs / "masks", out=tmp_path / "model")
     with pytest.raises(InputError, match="has 1"):
         train(clubs / "masks/case0.nii.gz", label="all", out=tmp_path / "model")

@@ -17,6 +17,7 @@ from cyclopts import CycloptsError, convert
 
 from hndf_med.console import speaking
 from hndf_med.errors import InputError
+from hndf_med.threads import one_thread_each
 
 _REQUIRED = "???"
 _KEYS = {"inputs": "data", "out": "output_dir"}  # where a config's key is not its argument's name
@@ -24,7 +25,7 @@ _KEYS = {"inputs": "data", "out": "output_dir"}  # where a config's key is not i
 
 def checked(of: str, **arguments: Any) -> Any:
     """Call the function or class named `of`. A null leaves its default, and a mistake ends the run in one line."""
-    with speaking():
+    with speaking(), one_thread_each():  # sums depend on the count of threads, and a bundle gives the command's bits
         return call(locate(of), arguments)
 
 
