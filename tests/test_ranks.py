@@ -108,5 +108,5 @@ def test_both_trainings(clubs, shared, tmp_path):
         cases = [f"case{k}" for k in range(5)]
         shared(*overlaid(bundle, "train"), *data, *settings.split(), cases=cases, verbs=["read", "fit"])
     assert load_organ_model(two).hash == load_organ_model(one).hash
-    torch.testing.assert_close(*(torch.load(f / "models/generator.pt")["weights"] for f in (one, two)), atol=0, rtol=0)
+    torch.testing.assert_close(*(torch.load(f / "models/generator.pt") for f in (one, two)), atol=0, rtol=0)
     assert contents(two, "*.csv") == contents(one, "*.csv")

@@ -130,8 +130,9 @@ def test_generate_writes_a_mesh_for_each_organ_and_one_label_map(folder, tmp_pat
 def test_a_variation_of_no_strength_and_the_start_of_a_morph_are_the_patient(model, masks, patient):
     other = model.register(masks / "patient4.nii.gz", label=LABELS)
     for made in (model.sample(like=patient, strength=0), model.morph(patient, other, 0)):
-        offsets = made.surface.vertices - patient.surface.vertices
-        assert np.linalg.norm(offsets - offsets.mean(0), axis=1).mean() < 0.7
+        posed = privacy.aligned(made.surface.vertices, patient.surface.vertices)  # samples lie in the model's pose
+        assert np.linalg.norm(posed - patient.surface.vertices, axis=1).mean() < 0.3
+        assert made.surface.volume == pytest.approx(patient.surface.volume, rel=0.02)
         assert are_apart(sample.surface for sample in made.values())
 
 
