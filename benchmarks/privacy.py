@@ -20,7 +20,7 @@ from hndf_med.geometry.spaces import Array, apply_affine
 from hndf_med.io.discovery import find_cases
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.weights import load_organ_model, weight_files
-from hndf_med.registration.register import Registration, register_shape
+from hndf_med.registration.register import Fit, register_shape
 from hndf_med.shapes.load import load_shape
 from hndf_med.shapes.reading import Reading
 from hndf_med.training.privacy import PROMISED_SHARE
@@ -30,7 +30,7 @@ PRIOR_FITS = ("model, as posed", "model, aligned (mm)")
 GENERATOR_FITS = ("generator, latent", "generator, unaligned", "generator, aligned (mm)", "generator, mesh (mm)")
 
 
-def sound_fits(folder: Path, model: OrganModel, labels: tuple[str, ...], most: int) -> list[Registration]:
+def sound_fits(folder: Path, model: OrganModel, labels: tuple[str, ...], most: int) -> list[Fit]:
     """Of `most` cases that are spread over the folder, those that training would have kept."""
     cases = find_cases([folder], labels=labels, organ=model.organ)
     fits = []
@@ -42,7 +42,7 @@ def sound_fits(folder: Path, model: OrganModel, labels: tuple[str, ...], most: i
     return [fit for fit in fits if not fit.warnings]
 
 
-def prior_errors(model: OrganModel, fits: list[Registration]) -> Array:
+def prior_errors(model: OrganModel, fits: list[Fit]) -> Array:
     axes = prior_axes(model.prior)
     errors = []
     for fit in fits:
@@ -52,8 +52,8 @@ def prior_errors(model: OrganModel, fits: list[Registration]) -> Array:
     return np.transpose(errors)
 
 
-def generator_errors(name: str, model: OrganModel, fits: list[Registration]) -> Array:
-    gaussian = load_generator(name, model).gaussian
+def generator_errors(name: str, model: OrganModel, fits: list[Fit]) -> Array:
+    gaussian = load_generator(weight_files(name)[1], model).gaussian
     linear = LinearPart(gaussian.mean.numpy(), gaussian.slope.numpy(), gaussian.modes.numpy())
     latents = [Latent.of(fit.warp, fit.surface) for fit in fits]
     return Exposure(model, latents).errors(linear, np.arange(len(fits)))
