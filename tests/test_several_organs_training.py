@@ -14,7 +14,7 @@ from hndf_med.errors import InputError
 from hndf_med.generation.arrangement import Arrangement, _private_loadings
 from hndf_med.generation.contacts import Gaps
 from hndf_med.geometry.distance import contains
-from hndf_med.geometry.spaces import affine_from
+from hndf_med.geometry.spaces import affine_from, superimposed
 from hndf_med.geometry.surface import joined
 from hndf_med.geometry.validity import crossing_pairs
 from hndf_med.io.masks import read_volume
@@ -130,7 +130,7 @@ def test_generate_writes_a_mesh_for_each_organ_and_one_label_map(folder, tmp_pat
 def test_a_variation_of_no_strength_and_the_start_of_a_morph_are_the_patient(model, masks, patient):
     other = model.register(masks / "patient4.nii.gz", label=LABELS)
     for made in (model.sample(like=patient, strength=0), model.morph(patient, other, 0)):
-        posed = privacy.aligned(made.surface.vertices, patient.surface.vertices)  # samples lie in the model's pose
+        posed = superimposed(made.surface.vertices, patient.surface.vertices)  # samples lie in the model's pose
         assert np.linalg.norm(posed - patient.surface.vertices, axis=1).mean() < 0.3
         assert made.surface.volume == pytest.approx(patient.surface.volume, rel=0.02)
         assert are_apart(sample.surface for sample in made.values())

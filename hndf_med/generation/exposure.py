@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from hndf_med.generation.gaussian import LinearPart
 from hndf_med.generation.latent import Latent
-from hndf_med.geometry.spaces import Array, Points
+from hndf_med.geometry.spaces import Array, Points, superimposed
 from hndf_med.model.organ import OrganModel
 from hndf_med.training import privacy
 
@@ -55,7 +55,7 @@ class Exposure:
             return [
                 float(np.linalg.norm(row - self._rows[case])),
                 privacy.mean_distance(fitted, mesh),
-                privacy.mean_distance(privacy.aligned(fitted, mesh_mm), mesh_mm),
+                privacy.mean_distance(superimposed(fitted, mesh_mm), mesh_mm),
                 privacy.aligned_fit_error(mesh_mm, mean_mesh, mesh_axes),
             ]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hndf_med.geometry.spaces import Points, apply_affine, best_similarity
+from hndf_med.geometry.spaces import Points, superimposed
 
 _SETTLED_MM = 1e-5  # about the rounding of a stored mesh
 _MOST_ROUNDS = 50  # real cohorts settle in a handful
@@ -10,7 +10,7 @@ _MOST_ROUNDS = 50  # real cohorts settle in a handful
 
 def align_to(shapes: Points, reference: Points, *, remove_size: bool) -> Points:
     """Rotate and translate each of (cases, vertices, 3) onto `reference`; with `remove_size`, give it that size too."""
-    return np.stack([apply_affine(best_similarity(shape, reference, scale=remove_size), shape) for shape in shapes])
+    return np.stack([superimposed(shape, reference, scale=remove_size) for shape in shapes])
 
 
 def procrustes(shapes: Points, *, remove_size: bool) -> tuple[Points, Points]:

@@ -62,3 +62,8 @@ def best_similarity(source: Points, target: Points, *, weights: Array | None = N
     size = np.sqrt((weights @ b**2).sum() / (weights @ a**2).sum()) if scale else 1
     linear = rotation * size
     return affine_from(linear, target_centre - linear @ source_centre)
+
+
+def superimposed(points: Points, onto: Points, *, scale: bool = True) -> Points:
+    """The points, carried by their `best_similarity` onto the others."""
+    return apply_affine(best_similarity(points, onto, scale=scale), points)

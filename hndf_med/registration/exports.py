@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hndf_med.geometry.spaces import LPS_TO_RAS, Points, apply_affine, best_similarity
+from hndf_med.geometry.spaces import LPS_TO_RAS, Points, apply_affine, superimposed
 from hndf_med.geometry.surface import Surface, unmirrored
 from hndf_med.geometry.volume import Grid
 from hndf_med.io.masks import write_volume
@@ -52,8 +52,7 @@ def write_case(
 
 def _aligned(surface: Surface, template: Surface) -> Points:
     """The vertices, moved rigidly onto the template's; mirrored first, for situs inversus."""
-    vertices = unmirrored(surface).vertices
-    return apply_affine(best_similarity(vertices, template.vertices, scale=False), vertices)
+    return superimposed(unmirrored(surface).vertices, template.vertices, scale=False)
 
 
 def _write_fields(folder: Path, template: Surface, shape: Shape, fit: Fit) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hndf_med.geometry.spaces import Points, apply_affine, best_similarity
+from hndf_med.geometry.spaces import Points, apply_affine, best_similarity, superimposed
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.prior import ShapePrior
 from hndf_med.registration.pulls import attach, locate
@@ -39,4 +39,4 @@ def _mean_shape_mm(model: OrganModel, fits: Sequence[CoarseFit]) -> Points:
     mean = np.mean(aligned, axis=0)
     size = np.exp(np.mean(np.log(np.linalg.det(to_patients))) / 3)
     as_scanned = (mean - mean.mean(0)) @ np.mean(to_patients, axis=0).T
-    return size * apply_affine(best_similarity(mean, as_scanned, scale=False), mean)
+    return size * superimposed(mean, as_scanned, scale=False)

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from hndf_med.geometry.spaces import Array, Points, apply_affine, best_similarity
+from hndf_med.geometry.spaces import Array, Points, superimposed
 
 # Learns so many modes with these weights, fits them to the chosen cases, and gives (ways of fitting, cases) errors.
 FitErrors: TypeAlias = Callable[[int, Array, Array], Array]
@@ -98,13 +98,9 @@ def mean_distance(one: Points, other: Points) -> float:
     return float(np.linalg.norm(one - other, axis=1).mean())
 
 
-def aligned(points: Points, onto: Points) -> Points:
-    return apply_affine(best_similarity(points, onto), points)
-
-
 def aligned_fit_error(vertices: Points, mean: Points, axes: Array) -> float:
     """The mean distance, in the units of `vertices`, that is left by the best similarity and scores."""
     fit = mean
     for _ in range(_ALIGNMENTS):
-        fit = nearest_in_span(aligned(vertices, fit), mean, axes)
-    return mean_distance(aligned(fit, vertices), vertices)
+        fit = nearest_in_span(superimposed(vertices, fit), mean, axes)
+    return mean_distance(superimposed(fit, vertices), vertices)
