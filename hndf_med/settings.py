@@ -161,6 +161,7 @@ class FitSettings:
     Attributes:
         hybrid: Supervision by SDF samples.
         levels: Mesh supervision, coarse to fine.
+        repair: Follow the model's best guess at the true organ where the input is suspect, and not the input.
     """
 
     hybrid: HybridSettings = HybridSettings()
@@ -170,6 +171,7 @@ class FitSettings:
         Level(stage=1, rounds=3, evaluations=9, normal=1.3, slide=0.04, knee=0.5, stretch=1.2, bend=0.1, tilt=0.4),
         Level(stage=2, rounds=10, normal=0.5, slide=0.01, knee=0.12, stretch=0.4, bend=0.002, tilt=1),
     )
+    repair: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

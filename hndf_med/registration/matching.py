@@ -1,8 +1,10 @@
 """Pair places on the deformed template with places on the patient's surface, in both directions."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from hndf_med.geometry.nearest import Tree, oriented, spatial_order
 from hndf_med.geometry.spaces import Affine, Array, Faces, Points, apply_affine, unit
@@ -13,34 +15,62 @@ from hndf_med.registration.energy import Matches
 
 _CLOUD_POINTS = 2**15  # about six to each of the template's vertices; a power of two, so that runs can be pooled
 _LID_DEPTH = 0.015  # of the organ's diagonal: smoothing rounds the rim of a lid over about this depth
+_SHOWING_POINTS = 4096  # enough to tell whether a place is closer to the organ's own surface than to the rest
 _SIDES_APART = 0.01  # of the root of the area: what a unit change of normal counts as, when points are put in order
 
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
-    """Even points on what the scan shows of an organ, with neighbours in space next to each other.
+    """Even points on an organ's own surface, with neighbours in space next to each other.
 
-    `cuts` are the planes beyond which the scan shows nothing, as in `Shape`.
+    Attributes:
+        points: On the input's surface, where that is the organ's.
+        normals: The surface's, outwards.
+        cuts: The planes beyond which the scan shows nothing, as in `Shape`.
+        foreign: Points on the rest of the input's surface: the face of a resection, a leak, an ignored label.
     """
 
     points: Points
     normals: Points
     cuts: Array = field(default_factory=lambda: np.zeros((0, 4)))
+    foreign: Points = field(default_factory=lambda: np.zeros((0, 3)))
 
     @staticmethod
-    def on(surface: Surface, cuts: Array) -> "Cloud":
-        """The cloud of a surface, without the lids that close its `cuts`."""
+    def on(surface: Surface, cuts: Array, is_foreign: Array | None = None) -> "Cloud":
+        """The cloud of a surface, without the lids that close its `cuts`, and without the vertices `is_foreign`."""
         diagonal = np.linalg.norm(np.ptp(surface.vertices, axis=0))
         cuts = cuts + _LID_DEPTH * diagonal * np.eye(4)[3]
 
-        areas = np.cumsum(surface.face_areas * seen(surface.vertices, cuts)[surface.faces[:, 0]])
+        is_foreign = np.zeros(len(surface.vertices), bool) if is_foreign is None else is_foreign
+        is_own = seen(surface.vertices, cuts) & ~is_foreign
+
+        areas = np.cumsum(surface.face_areas * is_own[surface.faces[:, 0]])
         picked = np.searchsorted(areas, (np.arange(_CLOUD_POINTS) + 0.5) / _CLOUD_POINTS * areas[-1])
         barycentric = np.random.default_rng(0).dirichlet(np.ones(3), _CLOUD_POINTS)
         points = np.einsum("nk,nkd->nd", barycentric, surface.vertices[surface.faces[picked]])
         normals = surface.face_normals[picked]
 
         order = pooling_order(points - points.mean(0), normals, areas[-1])
-        return Cloud(points[order], normals[order], cuts)
+        return Cloud(
+            points[order], normals[order], cuts, surface.vertices[is_foreign][:: 1 + len(is_own) // _CLOUD_POINTS]
+        )
+
+    @property
+    def is_whole(self) -> bool:
+        return not (len(self.cuts) or len(self.foreign))
+
+    def shows(self, places: Points) -> Array:
+        """Which places lie within the scan, and closer to the organ's own surface than to a foreign one."""
+        is_shown = seen(places, self.cuts)
+        if len(self.foreign):
+            own, foreign = self._trees
+            to_own = own.query(places)[0]
+            is_shown &= to_own < foreign.query(places, distance_upper_bound=2 * to_own.max(initial=0))[0]
+        return is_shown
+
+    @cached_property
+    def _trees(self) -> tuple[KDTree, KDTree]:
+        return KDTree(self.thinned(_SHOWING_POINTS).points), KDTree(self.foreign)
 
     @property
     def flatness(self) -> float:
@@ -51,7 +81,7 @@ class Cloud:
     def thinned(self, count: int) -> "Cloud":
         """The means of runs of neighbours, which also smooths. `count` is a power of two."""
         points, normals = (rows.reshape(min(count, len(rows)), -1, 3).mean(1) for rows in (self.points, self.normals))
-        return Cloud(points, unit(normals), self.cuts)
+        return Cloud(points, unit(normals), self.cuts, self.foreign)
 
     def transformed(self, affine: Affine) -> "Cloud":
         inverse = np.linalg.inv(affine)
@@ -59,7 +89,7 @@ class Cloud:
         normals = unit(self.normals @ inverse[:3, :3])
         cuts = self.cuts @ inverse
         cuts /= np.linalg.norm(cuts[:, :3], axis=1, keepdims=True)
-        return Cloud(points.astype(np.float32), normals.astype(np.float32), cuts)
+        return Cloud(points.astype(np.float32), normals.astype(np.float32), cuts, apply_affine(affine, self.foreign))
 
 
 def pooling_order(points: Points, normals: Points, area: float) -> Array:
@@ -104,7 +134,7 @@ class Matcher:
         self._point_of_face = point = self._tree.nearest(rows, self._point_of_face)
         self._face_of_point = face = Tree(rows).nearest(self._queries, self._face_of_point)
 
-        face_shares = seen(rows[:, :3], dense.cuts) * areas / areas.sum()
+        face_shares = dense.shows(rows[:, :3]) * areas / areas.sum()
         point_shares = np.full(len(face), 1 / len(face))
         corners = faces.take(face, axis=0)
         barycentric = barycentric_coordinates(sparse.points, vertices, corners)

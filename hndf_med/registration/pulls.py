@@ -14,7 +14,7 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.model.guide import GUIDE_POINTS, Neighbours
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.energy import Matches
-from hndf_med.registration.matching import Cloud, barycentric_coordinates, pooling_order, seen
+from hndf_med.registration.matching import Cloud, barycentric_coordinates, pooling_order
 
 BORDER = "border "  # starts the name of the band where two parts meet
 
@@ -87,7 +87,7 @@ def landmark_pulls(model: OrganModel, landmarks: Mapping[str, Points], cloud: Cl
 
 def guide_pulls(model: OrganModel, cloud: Cloud) -> list[Pull]:
     """The guide knows whole organs only."""
-    if model.guide is None or len(cloud.cuts):
+    if model.guide is None or not cloud.is_whole:
         return []
 
     few = cloud.thinned(4 * GUIDE_POINTS)
@@ -119,7 +119,7 @@ def emphasis(model: OrganModel, places: Points) -> Array:
 
 def completion_pulls(model: OrganModel, guess: Points, cloud: Cloud, *, firm: bool) -> list[Pull]:
     """Hold what the scan does not show where a `guess` at the scaffold puts it."""
-    hidden = ~seen(guess, cloud.cuts)
+    hidden = ~cloud.shows(guess)
     weight = (1 if firm else _LOOSE_COMPLETION) * hidden.mean()
     return [Pull(model.scaffold.vertices[hidden], guess[hidden], weight)] if weight else []
 

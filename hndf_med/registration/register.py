@@ -1,9 +1,10 @@
 """Register one shape to a model (section 4.2.3)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr
 
 from hndf_med.flow.flow import Code
 from hndf_med.geometry.distance import distance_to
@@ -45,7 +46,9 @@ class Fit:
         surface: The template's triangles in the scan's LPS millimetres. No two cross.
         warp: The map that carried them, for any other points.
         distance_mm: From each vertex to the input's surface.
-        seen: For each vertex, whether the scan shows it. The rest are inferred from the model's prior.
+        seen: For each vertex, whether the input shows the organ's own surface there. The rest are inferred.
+        suspect: For each vertex, from 0 to 1, how likely it is that the input is wrong there.
+        plausibility: The share of sound organs that look less sound than the input does.
         dice: The overlap with the input, within the scan.
         assd_mm: The mean distance between the two surfaces, both ways, within the scan.
         warnings: Reasons not to trust the result.
@@ -55,6 +58,8 @@ class Fit:
     warp: Warp
     distance_mm: Array
     seen: Array
+    suspect: Array
+    plausibility: float
     dice: float
     assd_mm: float
     warnings: tuple[str, ...]
@@ -77,6 +82,7 @@ class Draft:
     shape: Shape
     cloud: Cloud
     warp: Warp
+    plausibility: float
     warnings: tuple[str, ...]
 
     def scored(self, warp: Warp, surface: Surface) -> Fit:
@@ -90,11 +96,14 @@ class Draft:
         if overlap < _POOR_DICE or missed > _MISSED_SHARE:
             warnings.append(f"fits poorly (Dice {overlap:.2f}, {missed:.0%} of its surface missed): look at the mesh")
 
+        is_seen = replace(self.cloud, cuts=shape.cuts).shows(surface.vertices)
         return Fit(
             surface=surface,
             warp=warp,
             distance_mm=distance_to(shape.surface, surface.vertices),
-            seen=seen(surface.vertices, shape.cuts),
+            seen=is_seen,
+            suspect=(~is_seen).astype(np.float32),
+            plausibility=self.plausibility,
             dice=overlap,
             assd_mm=float((to_input_mm.mean() + to_mesh_mm.mean()) / 2),
             warnings=tuple(warnings),
@@ -154,7 +163,8 @@ def fit_shape(
         start = fit_hybrid(model, samples or sdf_samples(shape), pose.to_model, settings.hybrid)
     code = fit_posed(model, cloud, pose, landmarks or {}, settings, start)
     warp = Warp(model, code, np.linalg.inv(model.to_mm @ pose.to_model))
-    return Draft(shape, cloud, warp, tuple(warnings))
+    plausibility = float(ndtr(-model.norms.misfit.deviations(verdict.pose.misfit)))
+    return Draft(shape, cloud, warp, plausibility, tuple(warnings))
 
 
 def fit_posed(
