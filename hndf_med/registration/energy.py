@@ -12,8 +12,8 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.vectors import arm, combined, cross, dot
 from hndf_med.kernel_cache.jit import njit
 
-_THINNEST = np.float32(2.2)  # the thinness that is free; a triangle with an angle of 10 degrees has 3.4 or more
-_SLIVER_WEIGHT = np.float32(0.1)  # on the squared excess of thinness, beside 1 - cosine
+THINNEST = np.float32(2.2)  # the thinness that is free; a triangle with an angle of 10 degrees has 3.4 or more
+SLIVER_WEIGHT = np.float32(0.1)  # on the squared excess of thinness, beside 1 - cosine
 
 _kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 
@@ -102,10 +102,10 @@ def normal_alignment(vertices: Points, faces: Faces, normals: Points, weights: A
         cosine = dot(normal, wanted) * inverse
         scale = inverse / np.float32(np.sqrt(3))
         thinness = (dot(p, p) + dot(q, q) - dot(p, q)) * scale
-        excess = max(thinness - _THINNEST, np.float32(0))
-        energy += weight * (one - cosine + _SLIVER_WEIGHT * excess * excess)
+        excess = max(thinness - THINNEST, np.float32(0))
+        energy += weight * (one - cosine + SLIVER_WEIGHT * excess * excess)
 
-        by_thinness = two * _SLIVER_WEIGHT * weight * excess
+        by_thinness = two * SLIVER_WEIGHT * weight * excess
         along_normal = (weight * cosine - by_thinness * thinness) * inverse * inverse
         by_normal = combined(along_normal, normal, -weight * inverse, wanted)
         by_p = combined(one, cross(q, by_normal), by_thinness * scale, combined(two, p, -one, q))

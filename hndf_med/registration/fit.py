@@ -27,8 +27,8 @@ from hndf_med.settings import Level
 Energy = Callable[[Points], tuple[float, Points]]  # from vertices, to a value and its gradient
 
 _ROUNDS_PER_LINEARISATION = 3  # then the vertices have moved far enough for the coarser stages' Jacobians to be stale
-_STEEPEST = 2.0  # the difference between neighbouring texels that is free, in texel sides
-_STEEPNESS_WEIGHT = 4e-6  # on the squared excess, per edge
+STEEPEST = 2.0  # the difference between neighbouring texels that is free, in texel sides
+STEEPNESS_WEIGHT = 4e-6  # on the squared excess, per edge
 
 
 @njit(cache=True, nogil=True)
@@ -79,8 +79,8 @@ class StageFit:
         by_moved = _times(self._jacobians.transpose(0, 2, 1), by_vertices)
 
         by_planes = np.zeros(planes.shape, np.float32)
-        limit = _STEEPEST * self._flow.decoders[self._stage].layout.texel
-        value += steepening(planes.detach().cpu().numpy(), limit, _STEEPNESS_WEIGHT / self._flow.edge, by_planes)
+        limit = STEEPEST * self._flow.decoders[self._stage].layout.texel
+        value += steepening(planes.detach().cpu().numpy(), limit, STEEPNESS_WEIGHT / self._flow.edge, by_planes)
 
         upstream = [self._flow.tensor(by_moved), self._flow.tensor(by_planes)]
         [by_weights] = torch.autograd.grad([moved, planes], weights, upstream)
@@ -98,6 +98,12 @@ class StageFit:
 
 def fit_surface(model: OrganModel, cloud: Cloud, code: Code, pulls: Sequence[Pull], levels: Sequence[Level]) -> Code:
     """Improve `code` for a cloud and pulls that lie in model space."""
+    if not code[0].is_cpu:
+        from hndf_med.registration.batched.fit import Problem, fit_in_a_batch, suits_a_batch
+
+        if suits_a_batch(model, problem := Problem(cloud, code, pulls)):
+            return fit_in_a_batch(model, problem, levels)
+
     for level in levels:
         level = replace(level, stretch=model.stiffness * level.stretch)
         mesh = model.scaffold if level.coarse else model.even_mesh

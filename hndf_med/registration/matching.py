@@ -102,6 +102,12 @@ def seen(points: Points, cuts: Array) -> Array:
     return np.asarray((points @ cuts[:, :3].T + cuts[:, 3] <= 0).all(1))
 
 
+def cloud_sizes(triangles: int) -> tuple[int, int]:
+    """How many of a cloud's points the triangles search among, and how many search among the triangles."""
+    count = 2 ** round(np.log2(triangles))
+    return 4 * count, count
+
+
 class Matcher:
     """Matches each triangle's centre to the cloud and a thinned cloud to the triangles, by position and normal.
 
@@ -114,9 +120,7 @@ class Matcher:
         self._normal_weight = normal_weight
         self._near = near
 
-        count = 2 ** round(np.log2(len(faces)))
-        self._dense = cloud.thinned(4 * count)
-        self._sparse = cloud.thinned(count)
+        self._dense, self._sparse = map(cloud.thinned, cloud_sizes(len(faces)))
         self._tree = Tree(oriented(self._dense.points, self._dense.normals, normal_weight))
         self._queries = oriented(self._sparse.points, self._sparse.normals, normal_weight)
 

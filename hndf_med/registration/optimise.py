@@ -10,9 +10,9 @@ from hndf_med.geometry.spaces import Array
 
 Outcome = TypeVar("Outcome")
 
-_MEMORY = 6  # steps from which the curvature is estimated
-_BACKTRACK = 0.3  # a step that goes uphill is tried again at this share of its length
-_FIRST_GAIN = 0.3  # with no curvature known, a step is as long as would remove this share of a linear objective
+MEMORY = 6  # steps from which the curvature is estimated
+BACKTRACK = 0.3  # a step that goes uphill is tried again at this share of its length
+FIRST_GAIN = 0.3  # with no curvature known, a step is as long as would remove this share of a linear objective
 
 
 class Evaluation(NamedTuple, Generic[Outcome]):
@@ -36,7 +36,7 @@ class LBFGS:
 
     def __init__(self, start: Array) -> None:
         self.position = start
-        self._history: deque[_Secant] = deque(maxlen=_MEMORY)
+        self._history: deque[_Secant] = deque(maxlen=MEMORY)
 
     def run(self, objective: Callable[[Array], Evaluation[Outcome]], evaluations: int) -> Outcome:
         """Go downhill for this many evaluations. A step to a value that is not a number counts as uphill."""
@@ -45,7 +45,7 @@ class LBFGS:
         for _ in range(evaluations - 1):
             there = objective(self.position + step)
             if not there.value <= here.value:
-                step = _BACKTRACK * step
+                step = BACKTRACK * step
                 continue
 
             change = there.gradient - here.gradient
@@ -61,7 +61,7 @@ class LBFGS:
         """The two-loop recursion: minus the gradient, times the estimate of the inverse Hessian."""
         gradient = here.gradient
         if not self._history:
-            return gradient * np.float32(-_FIRST_GAIN * here.value / (gradient @ gradient + 1e-30))
+            return gradient * np.float32(-FIRST_GAIN * here.value / (gradient @ gradient + 1e-30))
 
         direction = -gradient
         shares = []
