@@ -9,7 +9,7 @@ import pytest
 import torch
 from test_flow import points, random_decoder
 
-from hndf_med.flow.ode import TO_PATIENT, solve_each, solve_plain
+from hndf_med.flow.ode import TO_PATIENT, solve, solve_plain
 from hndf_med.model.weights import load_organ_model
 from hndf_med.registration.batched.fit import BatchFit, Problem
 from hndf_med.registration.batched.matching import nearest_fused, nearest_plain
@@ -63,14 +63,15 @@ def test_each_shape_of_a_batch_moves_as_it_would_alone_on_the_cpu(model, level, 
 @pytest.mark.parametrize("upsampling", [1, 2])
 def test_the_cuda_kernels_give_the_references_values_and_gradients(kind, upsampling):
     decoder, planes = random_decoder(kind, upsampling)
-    decoder = decoder.requires_grad_(False).cuda()
+    decoder = decoder.cuda()
     planes = torch.stack([planes, -2 * planes]).cuda().requires_grad_()
     starts = points(600, reach=1.5).view(2, -1, 3).cuda().requires_grad_()
 
-    fused = solve_each(decoder, planes, starts, TO_PATIENT, 3)
+    fused = solve(decoder, planes, starts, TO_PATIENT, 3)
     plain = torch.stack([solve_plain(decoder, *shape, TO_PATIENT, 3) for shape in zip(planes, starts, strict=True)])
 
-    results = [[ends - starts, *torch.autograd.grad(ends.sin().sum(), [planes, starts])] for ends in (plain, fused)]
+    inputs = [planes, starts, *decoder.parameters()]
+    results = [[ends - starts, *torch.autograd.grad(ends.sin().sum(), inputs)] for ends in (plain, fused)]
     for expected, found in zip(*results, strict=True):
         assert (expected - found).abs().mean() <= 1e-3 * expected.abs().mean()
 

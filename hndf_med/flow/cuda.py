@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hndf_med.flow.decoder import Decoder, FacingDecoder, MlpDecoder
 from hndf_med.flow.lookup import frame_of
+from hndf_med.lanes import LANES
 
 
 @cache
@@ -18,15 +19,12 @@ def has_triton() -> bool:
 
 
 def has_cuda_kernel(decoder: Decoder) -> bool:
-    """The kernels give no gradient to a decoder's own weights, so one that is being trained has none."""
-    is_trained = any(weights.requires_grad for weights in decoder.parameters())
-    is_known = type(decoder) in (MlpDecoder, FacingDecoder)
-    return is_known and not is_trained and decoder.basis.damping.is_cuda and has_triton()
+    return isinstance(decoder, MlpDecoder | FacingDecoder) and decoder.basis.damping.is_cuda and has_triton()
 
 
 def solve_cuda(decoder: Decoder, planes: Tensor, points: Tensor, time: float, steps: int) -> Tensor:
     """`ode.solve` for `planes` and `points` whose first axis counts shapes."""
-    tables, weights = torch.vmap(decoder.fused_inputs, out_dims=(0, None))(planes)
+    tables, weights = decoder.fused_inputs(planes)
     per_unit, cells, first_z_row, first_z_column = frame_of(decoder.fine_layout)
 
     # As floats, because Triton compiles afresh for integers of another divisibility.
@@ -68,8 +66,9 @@ class _Integrate(torch.autograd.Function):
         tables, weights, probes = ctx.saved_tensors
         d_points = d_ends.clone(memory_format=torch.contiguous_format)
         d_tables = torch.zeros_like(tables)
+        d_outputs = tables.new_zeros((len(tables), 3, LANES))
 
         field = tables, tables[0].numel(), weights, ctx.frame
         with torch.cuda.device_of(d_points):
-            adjoint[ctx.grid](*field, probes, d_points.shape[1], *ctx.timing, d_points, d_tables, ctx.nodes)
-        return d_points, d_tables, None, None, None, None
+            adjoint[ctx.grid](*field, probes, d_points.shape[1], *ctx.timing, d_points, d_tables, d_outputs, ctx.nodes)
+        return d_points, d_tables, d_outputs.sum(0) if ctx.needs_input_grad[2] else None, None, None, None

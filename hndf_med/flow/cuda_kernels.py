@@ -150,13 +150,18 @@ def _velocity(table, weights, frame, points, NODES: tl.constexpr):
 
 
 @triton.jit
-def _adjoint_mlp(table, frame, points, d_active, d_table):
+def _adjoint_mlp(table, frame, points, d_velocity, d_active, d_table, d_output):
     xy, xz, zy, per_unit = _planes(frame, points, 2 * _LANES)
     value = _summed(table, xy, xz, zy)
     gate = _summed(table + _LANES, xy, xz, zy)
     inverse = 1 / (tl.abs(gate[0]) + 1)  # softsign's derivative is its square
     d_value = d_active * gate[0] * inverse
     d_gate = d_active * value[0] * inverse * inverse
+
+    active = value[0] * gate[0] * inverse
+    for axis in tl.static_range(3):
+        d_row = tl.sum(active * _lane(d_velocity, axis), axis=0, keep_dims=True)
+        tl.atomic_add(d_output + axis * _LANES + _lanes(), d_row, sem="relaxed")
 
     planes = (xy, xz, zy)
     for k in tl.static_range(3):
@@ -198,15 +203,15 @@ def _adjoint_facing(table, grid, frame, points, d_active, d_table, NODES: tl.con
 
 
 @triton.jit
-def _pull_back(table, weights, frame, points, d_velocity, d_table, NODES: tl.constexpr):
-    """The adjoint of `_velocity`: gives the points' gradient, and adds to the table's."""
+def _pull_back(table, weights, frame, points, d_velocity, d_table, d_output, NODES: tl.constexpr):
+    """The adjoint of `_velocity`: gives the points' gradient, and adds to the table's and an output layer's."""
     d_active = _lane(d_velocity, 0) * _output(weights, 0, NODES)
     d_active += _lane(d_velocity, 1) * _output(weights, 1, NODES)
     d_active += _lane(d_velocity, 2) * _output(weights, 2, NODES)
     if NODES:
         return _adjoint_facing(table, weights, frame, points, d_active, d_table, NODES)
     else:
-        return _adjoint_mlp(table, frame, points, d_active, d_table)
+        return _adjoint_mlp(table, frame, points, d_velocity, d_active, d_table, d_output)
 
 
 @triton.jit
@@ -236,17 +241,20 @@ def integrate(tables, table_size, weights, frame, starts, count, step, steps, ke
 
 
 @triton.jit(do_not_specialize=["count", "steps"])
-def adjoint(tables, table_size, weights, frame, probes, count, step, steps, d_points, d_tables, NODES: tl.constexpr):
-    """Turns `d_points` from the gradient of the ends into that of the starts, and adds to `d_tables`."""
+def adjoint(
+    tables, table_size, weights, frame, probes, count, step, steps, d_points, d_tables, d_outputs, NODES: tl.constexpr
+):
+    """Turns `d_points` from the gradient of the ends into that of the starts, and adds to each shape's other two."""
     offset = tl.program_id(1).to(tl.int64) * table_size
     table = tables + offset
     d_table = d_tables + offset
+    d_output = d_outputs + tl.program_id(1) * 3 * _LANES
     places, exists, size = _block(count)
 
     d_end = tl.load(d_points + places, exists, other=0.0)
     for k in range(steps - 1, -1, -1):
         start = tl.load(probes + 2 * k * size + places, exists, other=0.0)
         middle = tl.load(probes + (2 * k + 1) * size + places, exists, other=0.0)
-        d_middle = _pull_back(table, weights, frame, middle, step * d_end, d_table, NODES)
-        d_end += d_middle + _pull_back(table, weights, frame, start, 0.5 * step * d_middle, d_table, NODES)
+        d_middle = _pull_back(table, weights, frame, middle, step * d_end, d_table, d_output, NODES)
+        d_end += d_middle + _pull_back(table, weights, frame, start, 0.5 * step * d_middle, d_table, d_output, NODES)
     tl.store(d_points + places, d_end, exists)

@@ -21,17 +21,18 @@ _SHARE = 20_000
 
 
 def solve(decoder: Decoder, planes: Tensor, points: Tensor, time: float, steps: int) -> Tensor:
-    """Where the points are after `time` under dx/dt = v(x), by `steps` of the midpoint rule."""
+    """Where the points are after `time` under dx/dt = v(x), by `steps` of the midpoint rule.
+
+    For a batch, `planes` and `points` both have a first axis that counts shapes.
+    """
+    is_batch = points.ndim == 3
     if has_cuda_kernel(decoder):
+        if is_batch:
+            return solve_cuda(decoder, planes, points, time, steps)
         return solve_cuda(decoder, planes[None], points[None], time, steps)[0]
+    if is_batch:
+        return torch.stack([solve(decoder, *shape, time, steps) for shape in zip(planes, points, strict=True)])
     return (solve_fused if points.is_cpu else solve_plain)(decoder, planes, points, time, steps)
-
-
-def solve_each(decoder: Decoder, planes: Tensor, points: Tensor, time: float, steps: int) -> Tensor:
-    """`solve` for `planes` and `points` whose first axis counts shapes."""
-    if has_cuda_kernel(decoder):
-        return solve_cuda(decoder, planes, points, time, steps)
-    return torch.stack([solve(decoder, *shape, time, steps) for shape in zip(planes, points, strict=True)])
 
 
 def solve_plain(decoder: Decoder, planes: Tensor, points: Tensor, time: float, steps: int) -> Tensor:

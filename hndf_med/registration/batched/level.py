@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from hndf_med.flow.flow import Flow, linearise_tensor
-from hndf_med.flow.ode import TO_PATIENT, solve_each
 from hndf_med.geometry.surface import Surface
 from hndf_med.registration.batched import energy
 from hndf_med.registration.batched.matching import Clouds, Matches, dot, match
@@ -72,8 +71,7 @@ class LevelFit:
 
     def _carried(self, code: tuple[Tensor, ...], points: Tensor, stages: range) -> Tensor:
         for stage in reversed(stages):
-            decoder = self._flow.decoders[stage]
-            points = solve_each(decoder, code[stage], points, TO_PATIENT, decoder.stage.steps)
+            points = self._flow.leg(stage, code[stage], points)
         return points
 
     def _energy(self, vertices: Tensor, planes: Tensor, matches: Matches, pulls: Matches, rest: Tensor) -> Tensor:
