@@ -64,7 +64,7 @@ def time_commands(masks: Path, options: dict[str, object], scratch: Path) -> Non
     for device in ("cpu", "cuda"):
         out = scratch / device
         seconds, _ = cost(Call("register", masks, options | {"device": device}).command(out))
-        with open(out / "summary.csv", encoding="utf-8-sig") as file:
+        with (out / "summary.csv").open(encoding="utf-8-sig") as file:
             rows = [row for row in csv.DictReader(file) if row["status"] != "failed"]
 
         ours, theirs = RegisteredFolder(out), RegisteredFolder(scratch / "cpu")
