@@ -1,6 +1,6 @@
 """Draw the README's abdomens: one registered patient beside generated ones, from the front and from behind.
 
-python benchmarks/abdomen_picture.py MASK docs/abdomen.png
+python benchmarks/abdomen_picture.py MASK docs/pictures/abdomen.png
 
 The mask is labelled as TotalSegmentator labels these organs, which is 1 to 7 in the model's order.
 """

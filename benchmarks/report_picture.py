@@ -1,6 +1,6 @@
 """Take the picture of a report that the README shows, from synthetic pancreases. Needs Chromium on PATH.
 
-python benchmarks/report_picture.py docs/report.png
+python benchmarks/report_picture.py docs/pictures/report.png
 """
 
 import shutil
