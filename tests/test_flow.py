@@ -4,6 +4,7 @@ import torch
 from scipy.linalg import expm
 
 from hndf_med.flow.flow import Flow, linearise
+from hndf_med.flow.legs import FusedLeg, PlainLeg
 from hndf_med.flow.ode import TO_PATIENT, TO_TEMPLATE, solve_fused, solve_plain
 from hndf_med.flow.planes import Layout
 from hndf_med.settings import Stage
@@ -130,3 +131,19 @@ def test_loaded_normals_reach_the_fused_kernels():
     decoder.load_state_dict({"normals": -decoder.normals})
     fused, plain = (solve(decoder, planes, points(50), TO_PATIENT, 2) for solve in (solve_fused, solve_plain))
     assert torch.allclose(fused, plain, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["mlp", "facing"])
+@pytest.mark.parametrize("upsampling", [1, 2])
+def test_the_fused_leg_gives_autograds_values_and_gradients(kind, upsampling):
+    decoder, planes = random_decoder(kind, upsampling)
+    rng = np.random.default_rng(0)
+    coordinates = 0.02 * rng.standard_normal(planes.numel(), np.float32)
+    d_planes, d_points = rng.standard_normal(planes.shape, np.float32), rng.standard_normal((301, 3), np.float32)
+
+    results = []
+    for leg in (PlainLeg, FusedLeg):
+        motion = leg(decoder, planes, points(301))(coordinates)
+        results.append([motion.planes, motion.points, motion.pull_back(0.01 * d_planes, d_points)])
+    for plain, fused in zip(*results, strict=True):
+        assert np.abs(plain - fused).mean() <= 1e-3 * np.abs(plain).mean()

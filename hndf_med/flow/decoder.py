@@ -54,6 +54,11 @@ class TriplaneDecoder(Decoder):
         self.rows = nn.Buffer(spline_matrix(layout.shape[0], self.fine_layout.shape[0]), persistent=False)
         self.columns = nn.Buffer(spline_matrix(layout.shape[1], self.fine_layout.shape[1]), persistent=False)
 
+    @property
+    @abstractmethod
+    def mixing(self) -> Tensor:
+        """(3 or 1, channels, lanes) derivatives of the fused table by the features, in each plane or in all."""
+
     def features(self, planes: Tensor) -> Tensor:
         return planes if self.stage.upsampling == 1 else self.rows @ planes @ self.columns.T
 
@@ -77,6 +82,10 @@ class MlpDecoder(TriplaneDecoder):
             _GATE_SPREAD * SmoothBasis(self.layout.shape, GATE_WAVELENGTH / self.layout.texel)(noise)
         )
         self.output = nn.Parameter(nn.init.orthogonal_(torch.empty(3, LANES)))
+
+    @property
+    def mixing(self) -> Tensor:
+        return self.first
 
     def features(self, planes: Tensor) -> Tensor:
         bias = self.bias.expand(*planes.shape[:-3], -1, -1, -1)
@@ -113,6 +122,10 @@ class FacingDecoder(TriplaneDecoder):
         self.spreading = nn.Buffer(torch.eye(LANES)[[0, 1, 2, 4, 5, 6]], persistent=False)
         self._facing: Tensor | None = None  # the normals as the CPU's kernels read them, made on first use
         self.register_load_state_dict_post_hook(_forget_facing)  # type: ignore[no-untyped-call]
+
+    @property
+    def mixing(self) -> Tensor:
+        return self.spreading[None]
 
     def velocity(self, features: Tensor, points: Tensor) -> Tensor:
         normals = in_box(self.normals, points / points.new_tensor(self.layout.half_box))

@@ -63,24 +63,23 @@ class _Integrate(torch.autograd.Function):
         field = (table.detach().numpy(), weights.detach().contiguous().numpy(), frame)
         ctx.field = field
         ctx.time = time
+        ctx.steps = steps
 
         count = max(1, len(points) * steps // _SHARE)
-        ends = np.linspace(0, len(points), count + 1).astype(int)
-        ctx.shares = list(map(slice, ends, ends[1:]))
+        ctx.shares = [slice(len(points) * k // count, len(points) * (k + 1) // count) for k in range(count)]
 
         starts = points.detach().contiguous().numpy()
         keep = any(ctx.needs_input_grad)
-        ctx.trajectories = list(
-            parallel_map(lambda share: kernels.integrate(*field, starts[share], time, steps, keep), ctx.shares)
-        )
-        return torch.from_numpy(np.concatenate([trajectory[-1] for trajectory in ctx.trajectories]))
+        moved = parallel_map(lambda share: kernels.integrate(*field, starts[share], time, steps, keep), ctx.shares)
+        ends, ctx.probes = zip(*moved, strict=True)
+        return torch.from_numpy(np.concatenate(ends))
 
     @staticmethod
     def backward(ctx: Any, d_end: Tensor) -> tuple[Tensor | None, ...]:
-        def pull_back(trajectory: Array, share: slice) -> tuple[Array, ...]:
-            return kernels.adjoint(*ctx.field, trajectory, ctx.time, d_end.contiguous().numpy()[share])
+        def pull_back(probes: Array, share: slice) -> tuple[Array, ...]:
+            return kernels.adjoint(*ctx.field, probes, ctx.time, ctx.steps, d_end.contiguous().numpy()[share])
 
-        pulled = parallel_map(lambda pair: pull_back(*pair), zip(ctx.trajectories, ctx.shares, strict=True))
+        pulled = parallel_map(lambda pair: pull_back(*pair), zip(ctx.probes, ctx.shares, strict=True))
         d_shares, d_tables, d_outputs = zip(*pulled, strict=True)
 
         d_points = torch.from_numpy(np.concatenate(d_shares))

@@ -51,6 +51,14 @@ class Layout:
     def half_box(self) -> Array:
         return self.texel * np.array(self.cells) / 2
 
+    @property
+    def regions(self) -> Array:
+        """(3, rows, columns) ones in the texels of xy, xz and zy, and zeros elsewhere."""
+        row, column, _ = self.nodes
+        regions = np.zeros((3, *self.shape), np.float32)
+        regions[0, :row, :column] = regions[1, :row, column:] = regions[2, row:] = 1
+        return regions
+
     def upsampled(self, factor: int) -> "Layout":
         x, y, z = self.cells
         return Layout(self.texel / factor, (factor * x, factor * y, factor * z), factor * self.gap)
@@ -110,8 +118,10 @@ class SmoothBasis(torch.nn.Module):
         damping = 1 / stiffness
         self.damping = torch.nn.Buffer(damping / damping.square().mean().sqrt(), persistent=False)
 
+    @property
+    def waves(self) -> list[Tensor]:
+        """The cosines along each axis. There are none if the coordinates are the image's own values."""
+        return [getattr(self, f"waves_{axis}") for axis in range(self.damping.ndim)] if self.smooths else []
+
     def forward(self, weights: Tensor) -> Tensor:
-        if not self.smooths:
-            return weights
-        waves = [getattr(self, f"waves_{axis}") for axis in range(self.damping.ndim)]
-        return along_axes(waves, weights * self.damping)
+        return along_axes(self.waves, weights * self.damping) if self.smooths else weights

@@ -1,17 +1,18 @@
 """Nearest neighbours by position and normal, for points that move a little between searches.
 
 A fit makes some 200,000 searches. SciPy's tree has to be rebuilt whenever its points move and cannot start from
-the last answer; this one keeps its order and only refits its boxes.
+the last answer. This one keeps its order and only refits its boxes, and eight queries descend it together.
 """
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from hndf_med.geometry.spaces import Array, Points
-from hndf_med.kernel_cache.jit import njit
-from hndf_med.lanes import LANES, larger, load, smaller, store, total
+from hndf_med.kernel_cache.jit import inline, njit
+from hndf_med.lanes import LANES, Lanes, anywhere, lane, larger, numbers, smaller, where, zeros
+from hndf_med.lanes.memory import as_indices, gather_padded, load, store
 
-_LEAF = 8  # the most rows in a box that is not split
+_LEAF = 16  # the most rows in a box that is not split
 
 
 def oriented(points: Points, normals: Points, weight: float) -> Array:
@@ -35,25 +36,26 @@ class Tree:
         self._boxes = _fit_boxes(rows)
 
     def nearest(self, queries: Array, guesses: Array | None = None) -> Array:
-        """The number of the nearest row to each query. Good guesses only make it quicker."""
-        guesses = np.zeros(len(queries), int) if guesses is None else guesses
-        return _search(self._rows, self._boxes, queries, guesses)
+        """The number of the nearest row to each query. Good guesses and queries in spatial order are quicker."""
+        found = np.zeros(len(queries), np.int64) if guesses is None else guesses.astype(np.int64)
+        _search(self._rows, self._boxes, queries, found)
+        return found
 
 
 @njit(cache=True, nogil=True)
 def _fit_boxes(rows: Array) -> Array:
-    """(nodes, 2, LANES) corners, as a heap: node k has the children 2k and 2k + 1."""
+    """Each node's low corner and high corner, as a heap: node k has the children 2k and 2k + 1."""
     leaves = 1
     while leaves * _LEAF < len(rows):
         leaves *= 2
 
-    boxes = np.zeros((2 * leaves, 2, LANES), np.float32)
+    boxes = np.empty((4 * leaves, LANES), np.float32)
     for node in range(2 * leaves - 1, 0, -1):
         if node >= leaves:
             source = rows
             first, last = (node - leaves) * len(rows) // leaves, (node - leaves + 1) * len(rows) // leaves
         else:
-            source = boxes.reshape(-1, LANES)
+            source = boxes
             first, last = 4 * node, 4 * node + 4  # the two children's corners
         low = high = load(source, first * LANES)
         for k in range(first + 1, last):
@@ -63,45 +65,65 @@ def _fit_boxes(rows: Array) -> Array:
     return boxes
 
 
-@njit(cache=True, forceinline=True)
-def _gap_to_box(boxes: Array, node: int, query: Array) -> float:
+@inline
+def _gap_to_box(boxes: Array, node: int, queries: tuple[Lanes, ...]) -> Lanes:
     """The squared distance to a node's box."""
-    gap = larger(larger(load(boxes, 2 * node * LANES) - query, query - load(boxes, (2 * node + 1) * LANES)), 0)
-    return total(gap * gap)
+    square = zeros()
+    for axis in range(6):
+        gap = queries[axis] - smaller(larger(queries[axis], boxes[2 * node, axis]), boxes[2 * node + 1, axis])
+        square = square + gap * gap
+    return square
 
 
-@njit(cache=True, forceinline=True)
-def _gap_to_row(rows: Array, row: int, query: Array) -> float:
+@inline
+def _gap_to_row(rows: Array, row: int, queries: tuple[Lanes, ...]) -> Lanes:
     """The squared distance to a row."""
-    gap = load(rows, row * LANES) - query
-    return total(gap * gap)
+    square = zeros()
+    for axis in range(6):
+        gap = queries[axis] - rows[row, axis]
+        square = square + gap * gap
+    return square
 
 
 @njit(cache=True, nogil=True)
-def _search(rows: Array, boxes: Array, queries: Array, guesses: Array) -> Array:
-    """A depth-first search that skips each box which is farther away than the best row so far."""
-    leaves = len(boxes) // 2
-    found = np.empty(len(queries), np.int64)
-    stack = np.empty(64, np.int64)
+def _search(rows: Array, boxes: Array, queries: Array, found: Array) -> None:
+    """Replace each guess in `found` by the nearest row, skipping the boxes that are farther than it from every query.
 
-    best = 0
-    for n in range(len(queries)):
-        query = load(queries, n * LANES)
-        if _gap_to_row(rows, guesses[n], query) < _gap_to_row(rows, best, query):  # or the last query's answer
-            best = guesses[n]
-        least = _gap_to_row(rows, best, query)
+    The search goes breadth first, since the processor can then test many boxes at once and has no branch to predict.
+    """
+    leaves = len(boxes) // 4
+    share = len(rows) / leaves  # exact, since `leaves` is a power of two
+    queue = np.empty(2 * leaves + 1, np.int32)
 
-        stack[0], depth = 1, 1
-        while depth:
-            depth -= 1
-            node = stack[depth]
-            if node >= leaves:
-                for row in range((node - leaves) * len(rows) // leaves, (node - leaves + 1) * len(rows) // leaves):
-                    gap = _gap_to_row(rows, row, query)
-                    best, least = (row, gap) if gap < least else (best, least)
-                continue
-            for child in range(2 * node, 2 * node + 2):
-                stack[depth] = child
-                depth += _gap_to_box(boxes, child, query) < least
-        found[n] = best
-    return found
+    for first in range(0, len(queries), LANES):
+        count = min(LANES, len(queries) - first)
+        starts = as_indices(smaller(numbers(), count - 1) * LANES)
+        packet = gather_padded(queries, starts, first * LANES) + gather_padded(queries, starts, first * LANES + 3)
+
+        # Each query starts from the best of this packet's guesses and the last one's answers.
+        best = zeros()
+        least = zeros() + np.inf
+        for n in range(max(first - LANES, 0), first + count):
+            gap = _gap_to_row(rows, found[n], packet)
+            best = where(gap < least, found[n], best)
+            least = smaller(gap, least)
+
+        queue[0] = 1
+        head = 0
+        tail = 1
+        while head < tail and queue[head] < leaves:
+            for child in (2 * queue[head], 2 * queue[head] + 1):
+                queue[tail] = child
+                tail += anywhere(_gap_to_box(boxes, child, packet) < least)
+            head += 1
+
+        for place in range(head, tail):
+            leaf = queue[place] - leaves
+            if anywhere(_gap_to_box(boxes, queue[place], packet) < least):
+                for row in range(int(leaf * share), int((leaf + 1) * share)):
+                    gap = _gap_to_row(rows, row, packet)
+                    best = where(gap < least, row, best)
+                    least = smaller(gap, least)
+
+        for n in range(count):
+            found[first + n] = lane(best, n)

@@ -15,7 +15,8 @@ import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 # What a sum of lanes means is found by type, and not by a name that could be followed from the kernel.
-_EXTENSIONS = hashlib.sha256((Path(__file__).parents[1] / "lanes.py").read_bytes()).hexdigest()
+_LANES_FILES = sorted((Path(__file__).parents[1] / "lanes").glob("*.py"))
+_EXTENSIONS = hashlib.sha256(b"".join(path.read_bytes() for path in _LANES_FILES)).hexdigest()
 
 
 def njit(*, cache: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -28,6 +29,12 @@ def njit(*, cache: bool = False, **options: Any) -> Callable[[Callable[..., Any]
         return kernel
 
     return decorate
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """The decorator for a part of a kernel. Python cannot call it, which saves most of the time of compiling it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(forceinline=True, error_model="numpy", **options)(function)
 
 
 class _FreshCache(FunctionCache):

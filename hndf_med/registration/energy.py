@@ -1,6 +1,7 @@
 """The formulas of mesh supervision, as kernels. Each returns its value, and adds its derivative to `gradient`.
 
-`terms` says which of them a fit uses, and with what weights.
+`terms` says which of them a fit uses, and with what weights. Each kernel takes eight matches, triangles or edges at a
+time. Where the last eight run past the end, they repeat a triangle or an edge, and its weight is zero.
 """
 
 from dataclasses import dataclass
@@ -9,13 +10,15 @@ import numpy as np
 
 from hndf_med.geometry.spaces import Array, Faces, Points
 from hndf_med.geometry.surface import Surface
-from hndf_med.geometry.vectors import arm, combined, cross, dot
+from hndf_med.geometry.vectors import arm, combined, cross, dot, minus, plus, scaled
 from hndf_med.kernel_cache.jit import njit
+from hndf_med.lanes import LANES, anywhere, larger, smaller, sqrt, total, where, zeros
+from hndf_med.lanes.memory import entries, gather, load_rows, run, scatter, store_rows
 
 THINNEST = np.float32(2.2)  # the thinness that is free; a triangle with an angle of 10 degrees has 3.4 or more
 SLIVER_WEIGHT = np.float32(0.1)  # on the squared excess of thinness, beside 1 - cosine
 
-_kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,8 @@ def attraction(mesh: Surface, matches: Matches, *, slide: float, huber: float, g
 
     This pseudo-Huber loss is quadratic in distances below `huber`, and linear above.
     """
-    arrays = matches.faces, matches.barycentric, matches.points, matches.normals, matches.weights
-    return float(_attraction(mesh.vertices, mesh.faces, *arrays, np.float32(slide), np.float32(huber), gradient))
+    arrays = matches.faces[:, None], matches.barycentric, matches.points, matches.normals, matches.weights
+    return float(_attraction(mesh.vertices, mesh.faces, *arrays, float(slide), float(huber), gradient))
 
 
 @_kernel
@@ -59,26 +62,25 @@ def _attraction(
     huber: float,
     gradient: Points,
 ) -> float:
-    energy = np.float32(0)
-    for n in range(len(faces)):
-        a, b, c = triangles[faces[n], 0], triangles[faces[n], 1], triangles[faces[n], 2]
-        u, v, w = barycentric[n, 0], barycentric[n, 1], barycentric[n, 2]
-        x = u * vertices[a, 0] + v * vertices[b, 0] + w * vertices[c, 0] - points[n, 0]
-        y = u * vertices[a, 1] + v * vertices[b, 1] + w * vertices[c, 1] - points[n, 1]
-        z = u * vertices[a, 2] + v * vertices[b, 2] + w * vertices[c, 2] - points[n, 2]
+    energy = zeros()
+    for first in range(0, len(faces), LANES):
+        own = entries(faces, run(faces, first), 0)
+        a, b, c = entries(triangles, own, 0), entries(triangles, own, 1), entries(triangles, own, 2)
+        u, v, w = load_rows(barycentric, first)
+        place = plus(combined(u, gather(vertices, a), v, gather(vertices, b)), scaled(w, gather(vertices, c)))
 
-        height = x * normals[n, 0] + y * normals[n, 1] + z * normals[n, 2]
-        root = np.sqrt(height * height + slide * (x * x + y * y + z * z) + huber * huber)
-        energy += weights[n] * (root - huber)
+        gap = minus(place, load_rows(points, first))
+        normal = load_rows(normals, first)
+        height = dot(gap, normal)
+        root = sqrt(height * height + slide * dot(gap, gap) + huber * huber)
+        weight = load_rows(weights, first)
+        energy = energy + weight * (root - huber)
 
-        share = weights[n] / root
-        gap = (x, y, z)
-        for axis in range(3):
-            pull = share * (height * normals[n, axis] + slide * gap[axis])
-            gradient[a, axis] += u * pull
-            gradient[b, axis] += v * pull
-            gradient[c, axis] += w * pull
-    return float(energy)
+        pull = scaled(weight / root, combined(height, normal, slide, gap))
+        scatter(gradient, a, scaled(u, pull))
+        scatter(gradient, b, scaled(v, pull))
+        scatter(gradient, c, scaled(w, pull))
+    return float(total(energy))
 
 
 @_kernel
@@ -89,32 +91,34 @@ def normal_alignment(vertices: Points, faces: Faces, normals: Points, weights: A
     area, scaled to one for an equilateral triangle. With sides p and q from one corner, and N = p x q:
     cos a = N . wanted / |N|, and t = (p . p + q . q - p . q) / (sqrt(3) |N|).
     """
-    energy = np.float32(0)
-    one, two = np.float32(1), np.float32(2)
-    for n in range(len(faces)):
-        a, b, c = faces[n, 0], faces[n, 1], faces[n, 2]
-        weight = weights[n]
-        p, q = arm(vertices, b, vertices, a), arm(vertices, c, vertices, a)
+    energy = zeros()
+    for first in range(0, len(faces), LANES):
+        own = run(faces, first)
+        a, b, c = entries(faces, own, 0), entries(faces, own, 1), entries(faces, own, 2)
+        corner = gather(vertices, a)
+        p = minus(gather(vertices, b), corner)
+        q = minus(gather(vertices, c), corner)
         normal = cross(p, q)
-        wanted = (normals[n, 0], normals[n, 1], normals[n, 2])
 
-        inverse = one / np.sqrt(dot(normal, normal) + np.float32(1e-20))
+        wanted = load_rows(normals, first)
+        inverse = 1 / sqrt(dot(normal, normal) + 1e-20)
         cosine = dot(normal, wanted) * inverse
-        scale = inverse / np.float32(np.sqrt(3))
+        scale = inverse * 3**-0.5
         thinness = (dot(p, p) + dot(q, q) - dot(p, q)) * scale
-        excess = max(thinness - THINNEST, np.float32(0))
-        energy += weight * (one - cosine + SLIVER_WEIGHT * excess * excess)
+        excess = larger(thinness - THINNEST, 0)
+        weight = load_rows(weights, first)
+        energy = energy + weight * (1 - cosine + SLIVER_WEIGHT * excess * excess)
 
-        by_thinness = two * SLIVER_WEIGHT * weight * excess
+        by_thinness = 2 * SLIVER_WEIGHT * weight * excess
         along_normal = (weight * cosine - by_thinness * thinness) * inverse * inverse
         by_normal = combined(along_normal, normal, -weight * inverse, wanted)
-        by_p = combined(one, cross(q, by_normal), by_thinness * scale, combined(two, p, -one, q))
-        by_q = combined(one, cross(by_normal, p), by_thinness * scale, combined(two, q, -one, p))
-        for axis in range(3):
-            gradient[a, axis] -= by_p[axis] + by_q[axis]
-            gradient[b, axis] += by_p[axis]
-            gradient[c, axis] += by_q[axis]
-    return float(energy)
+        by_squares = by_thinness * scale
+        by_p = plus(cross(q, by_normal), combined(2 * by_squares, p, -by_squares, q))
+        by_q = plus(cross(by_normal, p), combined(2 * by_squares, q, -by_squares, p))
+        scatter(gradient, a, scaled(-1, plus(by_p, by_q)))
+        scatter(gradient, b, by_p)
+        scatter(gradient, c, by_q)
+    return float(total(energy))
 
 
 @_kernel
@@ -123,20 +127,23 @@ def stretching(vertices: Points, edges: Array, rest: Array, weight: float, gradi
 
     s is close to log r, costs no logarithm, and resists collapse more.
     """
-    energy = np.float32(0)
-    share = np.float32(weight / len(edges))
-    for n in range(len(edges)):
-        a, b = edges[n, 0], edges[n, 1]
-        side = arm(vertices, a, vertices, b)
-        square = dot(side, side) / (rest[n] * rest[n])
-        inverse = np.float32(1) / square
-        energy += square + inverse - np.float32(2)
+    energy = zeros()
+    share = weight / len(edges)
+    for first in range(0, len(edges), LANES):
+        own = run(edges, first)
+        a, b = entries(edges, own, 0), entries(edges, own, 1)
+        side = minus(gather(vertices, a), gather(vertices, b))
 
-        pull = share * (np.float32(1) - inverse * inverse) / (np.float32(2) * rest[n] * rest[n])
-        for axis in range(3):
-            gradient[a, axis] += pull * side[axis]
-            gradient[b, axis] -= pull * side[axis]
-    return float(energy * share / 4)
+        length = load_rows(rest, first)
+        scale = where(length == 0, 0, 1 / (length * length))
+        square = where(length == 0, 1, dot(side, side) * scale)
+        inverse = 1 / square
+        energy = energy + (square + inverse - 2)
+
+        pull = scaled(share / 2 * (1 - inverse * inverse) * scale, side)
+        scatter(gradient, a, pull)
+        scatter(gradient, b, scaled(-1, pull))
+    return float(total(energy) * share / 4)
 
 
 def bending(displacements: Points, edges: Array, weight: float, gradient: Points) -> float:
@@ -169,17 +176,16 @@ def steepening(planes: Array, limit: float, weight: float, gradient: Array) -> f
 
 @_kernel
 def _steepening(channels: Array, strides: Array, limit: float, weight: float, gradient: Array) -> float:
-    energy = np.float32(0)
-    most = np.float32(limit)
+    energy = zeros()
     for channel in range(len(channels)):
-        values, by_values = channels[channel], gradient[channel]
         for stride in strides:  # a row's end meets the next one's start, where both are margin
-            excess = values[stride:] - values[:-stride]
-            for n in range(len(excess)):
-                excess[n] -= min(max(excess[n], -most), most)
-                energy += excess[n] * excess[n]
-
-            for sign, part in ((1, by_values[stride:]), (-1, by_values[:-stride])):
-                for n in range(len(excess)):
-                    part[n] += np.float32(2 * weight * sign) * excess[n]
-    return float(weight * energy)
+            here, there = channels[channel][:-stride], channels[channel][stride:]
+            by_here, by_there = gradient[channel][:-stride], gradient[channel][stride:]
+            for first in range(0, len(here), LANES):
+                difference = load_rows(there, first) - load_rows(here, first)
+                excess = difference - smaller(larger(difference, -limit), limit)
+                if anywhere(1 - (excess == 0)):
+                    energy = energy + excess * excess
+                    store_rows(by_here, first, load_rows(by_here, first) - 2 * weight * excess)
+                    store_rows(by_there, first, load_rows(by_there, first) + 2 * weight * excess)
+    return float(weight * total(energy))

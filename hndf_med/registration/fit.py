@@ -9,13 +9,16 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from hndf_med.flow.flow import Code, linearise
+from hndf_med.flow.legs import Motion, leg_from
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.vectors import dot
 from hndf_med.kernel_cache.jit import njit
+from hndf_med.lanes import LANES
+from hndf_med.lanes.memory import load_rows, store_rows
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.energy import steepening
 from hndf_med.registration.matching import Cloud
@@ -32,13 +35,14 @@ STEEPNESS_WEIGHT = 4e-6  # on the squared excess, per edge
 
 
 @njit(cache=True, nogil=True)
-def _times(matrices: Array, vectors: Points) -> Points:
-    """Each matrix times its vector. NumPy's einsum is slow on rows this short."""
+def _times(rows: Array, vectors: Points) -> Points:
+    """Each matrix times its vector, given the matrices' `rows` (3, n, 3). NumPy's einsum is slow on rows this short."""
     result = np.empty_like(vectors)
-    for n in range(len(vectors)):
-        x, y, z = vectors[n, 0], vectors[n, 1], vectors[n, 2]
-        for row in range(3):
-            result[n, row] = matrices[n, row, 0] * x + matrices[n, row, 1] * y + matrices[n, row, 2] * z
+    x, y, z = rows[0], rows[1], rows[2]
+    for first in range(0, len(vectors), LANES):
+        vector = load_rows(vectors, first)
+        product = dot(load_rows(x, first), vector), dot(load_rows(y, first), vector), dot(load_rows(z, first), vector)
+        store_rows(result, first, product)
     return result
 
 
@@ -46,54 +50,50 @@ class StageFit:
     """Minimises an energy of the mesh's deformed vertices over one stage's planes."""
 
     def __init__(self, model: OrganModel, mesh: Surface, code: Code, stage: int) -> None:
-        self._flow = model.flow
+        self._flow = flow = model.flow
         self._code = code
         self._stage = stage
-        self._solver = LBFGS(np.zeros(code[stage].numel(), np.float32))
+        self._limit = STEEPEST * flow.decoders[stage].layout.texel
 
-        self._inputs = model.flow.tensor(mesh.vertices)
+        inputs = flow.tensor(mesh.vertices)
         for finer in range(len(code) - 1, stage, -1):
-            self._inputs = model.flow.leg(finer, code[finer], self._inputs)
+            inputs = flow.leg(finer, code[finer], inputs)
+        self._leg = leg_from(flow.decoders[stage], code[stage], inputs)
+
+        self._solver = LBFGS(np.zeros(code[stage].numel(), np.float32))
+        self._motion = self._leg(self._solver.position)
         self.relinearise()
 
     @property
     def code(self) -> list[Tensor]:
-        planes = self._planes(self._weights(self._solver.position))
-        return [*self._code[: self._stage], planes, *self._code[self._stage + 1 :]]
+        return [*self._code[: self._stage], self._flow.tensor(self._motion.planes), *self._code[self._stage + 1 :]]
+
+    @property
+    def vertices(self) -> Points:
+        return self._placed(self._motion.points)
 
     def relinearise(self) -> None:
         """Replace the coarser stages by x -> offset + Jacobian x, at each vertex as it now lies."""
-        moved = self._flow.leg(self._stage, self.code[self._stage], self._inputs)
         coarser = partial(self._flow.to_patient, self._code[: self._stage])
-        self.vertices, self._jacobians = linearise(coarser, moved)
-        self._offsets = self.vertices - _times(self._jacobians, moved.cpu().numpy())
+        vertices, jacobians = linearise(coarser, self._flow.tensor(self._motion.points))
+        self._rows = np.ascontiguousarray(jacobians.transpose(1, 0, 2))
+        self._columns = np.ascontiguousarray(jacobians.transpose(2, 0, 1))
+        self._offsets = vertices - _times(self._rows, self._motion.points)
 
-    def evaluate(self, energy: Energy, position: Array) -> Evaluation[Points]:
-        """The energy plus the planes' steepness, its gradient by the planes' coordinates, and the vertices."""
-        weights = self._weights(position).requires_grad_()
-        planes = self._planes(weights)
-        moved = self._flow.leg(self._stage, planes, self._inputs)
-        vertices = self._offsets + _times(self._jacobians, moved.detach().cpu().numpy())
+    def evaluate(self, energy: Energy, position: Array) -> Evaluation[Motion]:
+        """The energy plus the planes' steepness, and its gradient by the planes' coordinates."""
+        motion = self._motion if position is self._solver.position else self._leg(position)
+        value, by_vertices = energy(self._placed(motion.points))
 
-        value, by_vertices = energy(vertices)
-        by_moved = _times(self._jacobians.transpose(0, 2, 1), by_vertices)
-
-        by_planes = np.zeros(planes.shape, np.float32)
-        limit = STEEPEST * self._flow.decoders[self._stage].layout.texel
-        value += steepening(planes.detach().cpu().numpy(), limit, STEEPNESS_WEIGHT / self._flow.edge, by_planes)
-
-        upstream = [self._flow.tensor(by_moved), self._flow.tensor(by_planes)]
-        [by_weights] = torch.autograd.grad([moved, planes], weights, upstream)
-        return Evaluation(value, by_weights.cpu().numpy().ravel(), vertices)
+        by_planes = np.zeros_like(motion.planes)
+        value += steepening(motion.planes, self._limit, STEEPNESS_WEIGHT / self._flow.edge, by_planes)
+        return Evaluation(value, motion.pull_back(by_planes, _times(self._columns, by_vertices)), motion)
 
     def minimise(self, energy: Energy, evaluations: int) -> None:
-        self.vertices = self._solver.run(partial(self.evaluate, energy), evaluations)
+        self._motion = self._solver.run(partial(self.evaluate, energy), evaluations)
 
-    def _weights(self, position: Array) -> Tensor:
-        return torch.from_numpy(position).to(self._inputs.device).view_as(self._code[self._stage])
-
-    def _planes(self, weights: Tensor) -> Tensor:
-        return self._code[self._stage] + self._flow.decoders[self._stage].basis.forward(weights)
+    def _placed(self, moved: Points) -> Points:
+        return self._offsets + _times(self._rows, moved)
 
 
 def fit_surface(model: OrganModel, cloud: Cloud, code: Code, pulls: Sequence[Pull], levels: Sequence[Level]) -> Code:

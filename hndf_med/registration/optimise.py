@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+from scipy.linalg.blas import saxpy
 
 from hndf_med.geometry.spaces import Array
 
@@ -41,20 +42,21 @@ class LBFGS:
     def run(self, objective: Callable[[Array], Evaluation[Outcome]], evaluations: int) -> Outcome:
         """Go downhill for this many evaluations. A step to a value that is not a number counts as uphill."""
         here = objective(self.position)
-        step = self._direction(here)
+        step = None
         for _ in range(evaluations - 1):
-            there = objective(self.position + step)
+            step = self._direction(here) if step is None else BACKTRACK * step
+            position = self.position + step
+            there = objective(position)
             if not there.value <= here.value:
-                step = BACKTRACK * step
                 continue
 
             change = there.gradient - here.gradient
             if (curvature := float(step @ change)) > 0:
                 self._history.append(_Secant(step, change, curvature))
 
-            self.position = self.position + step
+            self.position = position
             here = there
-            step = self._direction(here)
+            step = None
         return here.outcome
 
     def _direction(self, here: Evaluation[Outcome]) -> Array:
@@ -67,11 +69,11 @@ class LBFGS:
         shares = []
         for step, change, curvature in reversed(self._history):
             shares.append(step @ direction / curvature)
-            direction -= shares[-1] * change
+            direction = saxpy(change, direction, a=-shares[-1])
 
         latest = self._history[-1]
         direction *= latest.curvature / (latest.change @ latest.change)
 
         for (step, change, curvature), share in zip(self._history, reversed(shares), strict=True):
-            direction += (share - change @ direction / curvature) * step
+            direction = saxpy(step, direction, a=share - change @ direction / curvature)
         return direction
