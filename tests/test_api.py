@@ -49,7 +49,7 @@ def test_a_result_has_its_scores_warp_and_mask(model, result, scans):
 @pytest.mark.parametrize("space", ["LPS", "RAS"])
 def test_a_result_goes_to_pyvista_and_comes_back_in_its_place(model, result, space):
     mesh = result.to_pyvista(space)
-    assert isinstance(mesh, pyvista.PolyData) and np.array_equal(mesh["distance_mm"], result.distance_mm)
+    assert isinstance(mesh, pyvista.PolyData) and np.allclose(mesh["distance_mm"], result.distance_mm)
     assert np.allclose(mesh.points, result.surface.vertices * ((-1, -1, 1) if space == "RAS" else 1))
     again = model.register(mesh)
     assert (

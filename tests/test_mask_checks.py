@@ -68,8 +68,8 @@ def test_a_gap_in_one_organ_is_not_a_matter_of_sides(tmp_path, gap):
     voxels = organ()
     voxels[gap] = 0
     path = save(tmp_path / "a.nii", voxels)
-    assert "two large pieces" in load(path).warnings[0] and "side=" not in load(path).warnings[0]
-    assert "one organ with a gap" in load(path, side="left").warnings[0]
+    assert "bridged a gap" in load(path).warnings[0] and "side=" not in load(path).warnings[0]
+    assert "drop `side=`" in load(path, side="left").warnings[0]
 
 
 @pytest.mark.parametrize(("first", "count"), [(8, 1), (14, 1), (14, 3)])

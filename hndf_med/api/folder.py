@@ -80,6 +80,11 @@ class RegisteredFolder:
         return {row["case"]: row["side"] for row in self.summary if row.get("side")}
 
     @cached_property
+    def plausibilities(self) -> dict[str, float]:
+        """Each case's `plausibility`, if the summary gives one. The lowest deserve the first look."""
+        return {row["case"]: float(row["plausibility"]) for row in self.summary if row.get("plausibility")}
+
+    @cached_property
     def without_mesh(self) -> tuple[LeftOut, ...]:
         """The cases that failed, or whose mesh was deleted."""
 
@@ -152,8 +157,12 @@ class RegisteredFolder:
         return self._fit(case)["distance_mm"]
 
     def seen(self, case: str) -> Array:
-        """False at the vertices that lie past the end of the scan."""
+        """False at the vertices that are inferred, since the input does not show the organ's own surface there."""
         return self._fit(case)["seen"]
+
+    def suspect(self, case: str) -> Array:
+        """For each vertex, from 0 to 1, how likely it is that the input is wrong there."""
+        return self._fit(case)["suspect"]
 
     def mask(self, case: str) -> Volume | None:
         """The cleaned organ, cropped. None when the input was a mesh."""
@@ -162,6 +171,10 @@ class RegisteredFolder:
     def dropped(self, case: str) -> Volume | None:
         """The organ's voxels that cleaning left out, cropped. None when the fit holds none."""
         return mask_from("dropped", self._fit(case))
+
+    def filled(self, case: str) -> Volume | None:
+        """The voxels of `mask` that cleaning made up to fill gaps, cropped. None when the fit holds none."""
+        return mask_from("filled", self._fit(case))
 
     def input_surface(self, case: str) -> Surface | None:
         """The cleaned input, if that was a mesh and the fit holds it."""
@@ -188,7 +201,7 @@ class RegisteredFolder:
     def reading(self, case: str) -> Reading:
         """How the case's input was read."""
         options = self._record(case).settings.get("reading", {})  # a generated case had none
-        reading = Reading(**options | {"labels": tuple(options.get("labels", ()))})
+        reading = Reading(**options | {name: tuple(options.get(name, ())) for name in ("labels", "ignore")})
         return organ_readings(self.organs, reading)[self.organ]
 
     def source(self, case: str) -> Case:

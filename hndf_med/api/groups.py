@@ -4,9 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
+import numpy as np
+
 from hndf_med.api.display import as_html
 from hndf_med.api.results import Registration, Sample, checked_spacing
 from hndf_med.errors import InputError
+from hndf_med.geometry.resampling import paste
 from hndf_med.geometry.surface import Surface, joined
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import grid_round, label_map
@@ -90,9 +93,16 @@ class Registrations(_ByOrgan[Registration]):
 
     @cached_property
     def mask(self) -> Volume:
-        """The fitted organs as a label map on the input's whole grid. Meshes have no grid, and get an upright one."""
+        """Each organ's `mask`, in one label map on the input's whole grid. Meshes get an upright one."""
         grids = (result.shape.grid for result in self.values() if result.shape.grid)
-        return self.label_map(next(grids, None) or grid_round(self.surface))
+        grid = next(grids, None) or grid_round(self.surface)
+
+        values = np.array([self.labels[organ] for organ in self])
+        labels = Volume(np.zeros(grid.shape, np.min_scalar_type(values.max()), order="F"), grid.affine)
+        for value, result in zip(values.astype(labels.voxels.dtype), self.values(), strict=True):
+            own = result.cropped_mask(grid)
+            paste(labels, Volume(own.voxels * value, own.affine), own)
+        return labels
 
     def _repr_html_(self) -> str:
         return as_html(self.surface, f"{', '.join(self)}: {self.status}", self.warnings)

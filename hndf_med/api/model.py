@@ -1,6 +1,7 @@
 """A trained model, which registers patients and samples synthetic organs without writing a file."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -13,6 +14,7 @@ from hndf_med.api.precision import fitting_mode
 from hndf_med.api.results import Registration, Sample
 from hndf_med.errors import InputError, refuse
 from hndf_med.geometry.surface import Surface, joined
+from hndf_med.io.labels import Label, as_labels
 from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.layout import Layout
 from hndf_med.model.network import OrganNetwork, layout_from_state, layout_state
@@ -146,10 +148,12 @@ class Model(nn.Module):
         source: Sources,
         *,
         label: OrganLabels = (),
+        ignore: Sequence[Label] | Label = (),
         side: Side | None = None,
         flip: Flip | None = None,
         input_space: Space | None = None,
         situs_inversus: bool = False,
+        repair: bool = False,
         landmarks: Landmarks = None,
         fit: FitSettings = FitSettings(),
         samples: Mapping[str, SdfSamples | None] | None = None,
@@ -161,10 +165,12 @@ class Model(nn.Module):
                 one of those for each organ, by name.
             label: The organ's label numbers, segment names or channels, which are joined; or "all". For several
                 organs, those by name, as in {"spleen": 1, "pancreas": [4, 5]}.
+            ignore: Labels, such as a tumour's, in and against which the surface is not the organ's own.
             side: Which of a pair of organs that share a label.
             flip: Mend a header that mirrors the patient along this axis.
             input_space: The coordinates of a mesh that does not state its own. LPS if not given.
             situs_inversus: Accept anatomy that truly is mirrored.
+            repair: Follow the model's best guess where the input is suspect, in the mesh and in the mask.
             landmarks: A file of landmarks, or LPS points by the names that the model knows, to guide the fit.
             fit: How each shape is fitted.
             samples: Each organ's SDF samples, for hybrid supervision. They are drawn afresh if not given.
@@ -176,7 +182,10 @@ class Model(nn.Module):
             InputError: The input is unusable, or no valid mesh can be made of it.
         """
         refuse((landmarks and flip, "landmarks may lie in the mirrored or the mended space. Drop `flip=` or them."))
-        reading = Reading(labels=label_words(label), side=side, flip=flip, input_space=input_space)
+        reading = Reading(
+            labels=label_words(label), ignore=as_labels(ignore), side=side, flip=flip, input_space=input_space
+        )
+        fit = replace(fit, repair=repair or fit.repair)
         with fitting_mode():
             anatomy = self.anatomy
             if not anatomy.parts[0].template.faces.any():
@@ -196,7 +205,11 @@ class Model(nn.Module):
                 settings=fit,
             )
 
-        results = {organ: Registration(shapes[organ], found) for organ, found in fits.items() if isinstance(found, Fit)}
+        results = {
+            organ: Registration(shapes[organ], found, fit.repair)
+            for organ, found in fits.items()
+            if isinstance(found, Fit)
+        }
         failures |= {organ: found for organ, found in fits.items() if isinstance(found, InputError)}
         if not results:
             raise next(iter(failures.values()))

@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from hndf_med.api.display import as_html, as_pyvista
+from hndf_med.api.masks import result_mask, seen_volume_ml
 from hndf_med.api.precision import fitting_mode
 from hndf_med.errors import refuse
+from hndf_med.geometry.resampling import resampled
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
-from hndf_med.geometry.volume import Volume
-from hndf_med.geometry.voxelise import mask_of, voxelise
+from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.geometry.voxelise import grid_round, mask_of
 from hndf_med.model.organ import CaseSide
 from hndf_med.model.warp import Warp
+from hndf_med.registration.exports import vertex_values
 from hndf_med.registration.register import Fit
 from hndf_med.settings import Space
 from hndf_med.shapes.shape import Shape
@@ -42,12 +45,14 @@ class Scores:
         assd_mm: The mean distance between the two surfaces, both ways.
         volume_ml: What the mesh encloses.
         area_cm2: The mesh's area.
+        seen_volume_ml: What the input shows of the organ. `volume_ml` also holds whatever was inferred.
     """
 
     dice: float
     assd_mm: float
     volume_ml: float
     area_cm2: float
+    seen_volume_ml: float
 
 
 class _Warped:
@@ -78,10 +83,12 @@ class Registration(_Warped):
     Attributes:
         shape: The input, as it was read and cleaned.
         fit: What the solver found. The properties below give its parts.
+        is_repaired: Whether it was asked to follow the model where the input is suspect.
     """
 
     shape: Shape
     fit: Fit
+    is_repaired: bool = False
 
     @property
     def status(self) -> Literal["ok", "warning"]:
@@ -120,8 +127,18 @@ class Registration(_Warped):
 
     @property
     def seen(self) -> Array:
-        """For each vertex, whether the scan shows it. The rest are inferred."""
+        """For each vertex, whether the input shows the organ's own surface there. The rest are inferred."""
         return self.fit.seen
+
+    @property
+    def suspect(self) -> Array:
+        """For each vertex, from 0 to 1, how likely it is that the input is wrong there."""
+        return self.fit.suspect
+
+    @property
+    def plausibility(self) -> float:
+        """The share of sound organs that look less sound than the input does."""
+        return self.fit.plausibility
 
     @property
     def dice(self) -> float:
@@ -131,20 +148,28 @@ class Registration(_Warped):
     def assd_mm(self) -> float:
         return self.fit.assd_mm
 
-    @property
+    @cached_property
     def scores(self) -> Scores:
-        return Scores(self.dice, self.assd_mm, self.surface.volume / 1000, self.surface.area / 100)
+        seen_ml = seen_volume_ml(self.shape, self.fit, is_repaired=self.is_repaired)
+        return Scores(self.dice, self.assd_mm, self.surface.volume / 1000, self.surface.area / 100, seen_ml)
 
     @cached_property
     def mask(self) -> Volume:
-        """The fitted organ as 0 and 1 on the input's whole grid. A mesh has no grid, and gets a fine upright one."""
-        if self.shape.grid is None:
-            return _as_labels(mask_of(self.surface))
-        return _as_labels(Volume(voxelise(self.surface, self.shape.grid), self.shape.grid.affine))
+        """The organ as 0 and 1 on the input's whole grid. A mesh has no grid, and gets a fine upright one.
+
+        It is the mesh, without any tissue that was inferred. If it `is_repaired`, it is the cleaned input, but for
+        where that is suspect.
+        """
+        grid = self.shape.grid or grid_round(self.surface)
+        return _as_labels(Volume(resampled(self.cropped_mask(grid), grid), grid.affine))
+
+    def cropped_mask(self, grid: Grid) -> Volume:
+        """The same as booleans, in the box of any grid that holds the organ."""
+        return result_mask(self.shape, self.fit, grid, is_repaired=self.is_repaired)
 
     def to_pyvista(self, space: Space = "LPS") -> "PolyData":
-        """The mesh with `distance_mm`, `seen` and outward normals, tagged with its space."""
-        return as_pyvista(self.surface, {"distance_mm": self.distance_mm, "seen": self.seen}, space)
+        """The mesh with `distance_mm`, `seen`, `suspect` and outward normals, tagged with its space."""
+        return as_pyvista(self.surface, vertex_values(self.fit), space)
 
     def __repr__(self) -> str:
         return f"Registration({self._summary}, warnings={self.warnings})"

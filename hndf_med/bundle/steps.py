@@ -62,9 +62,10 @@ def choice(
     side: Side | None = None,
     flip: Flip | None = None,
     input_space: Space | None = None,
+    ignore: Labels = (),
 ) -> Choice:
     """`organs` are a model's. In training they follow from the labels, unless one is named."""
-    reading = Reading(labels=as_labels(label), side=side, flip=flip, input_space=input_space)
+    reading = Reading(labels=as_labels(label), ignore=as_labels(ignore), side=side, flip=flip, input_space=input_space)
     names = as_labels(organs) or list(named_labels(reading.labels)) or [organ_name(reading.labels)]
     return Choice(reading, organ_readings(names, reading))
 

@@ -66,15 +66,17 @@ class Case:
                 return parts[0]
         return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()
 
-    def read_organ(self, *, labels: Sequence[Label] = (), organ: str | None = None) -> Organ:
+    def read_organ(
+        self, *, labels: Sequence[Label] = (), organ: str | None = None, ignore: Sequence[Label] = ()
+    ) -> Organ:
         """The organ's voxels, for a case that is a mask."""
         labels = labels or self.labels
         if self.path.is_dir():
-            return read_organ_folder(self.path, organ_files(self.path), labels=labels, organ=organ)
+            return read_organ_folder(self.path, organ_files(self.path), labels=labels, organ=organ, ignore=ignore)
 
         image = open_image(self.path)
         segments = image.segments or tuple(Segment(name, value) for value, name in self.label_names)
-        return read_organ(replace(image, segments=segments), labels=labels, organ=organ)
+        return read_organ(replace(image, segments=segments), labels=labels, organ=organ, ignore=ignore)
 
 
 def case_name(path: Path) -> str:

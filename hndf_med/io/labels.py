@@ -34,6 +34,8 @@ class Organ:
         warnings: Reasons why the case cannot pass as ok.
         notes: Harmless things that were decided or done.
         dropped: The organ's voxels that cleaning left out.
+        filled: The voxels that cleaning made up to fill gaps.
+        ignored: The voxels of the labels to ignore.
         forms: A NIfTI header's qform and sform, if they differ.
     """
 
@@ -43,39 +45,49 @@ class Organ:
     notes: tuple[str, ...] = ()
     dropped: Volume | None = None
     forms: NiftiForms | None = None
+    filled: Volume | None = None
+    ignored: Volume | None = None
 
     def remarked(self, *, warnings: Sequence[str] = (), notes: Sequence[str] = ()) -> "Organ":
         return replace(self, warnings=(*self.warnings, *warnings), notes=(*self.notes, *notes))
 
 
-def read_organ(image: Image, *, labels: Sequence[Label] = (), organ: str | None = None) -> Organ:
+def read_organ(
+    image: Image, *, labels: Sequence[Label] = (), organ: str | None = None, ignore: Sequence[Label] = ()
+) -> Organ:
     """Choose `labels`: numbers, names or "all".
 
     With none, take the segment named `organ` together with its own lesions, or else the only label. Whatever else
-    lies in or against the organ is named in a remark.
+    lies in or against the organ is named in a remark. The labels to `ignore` are part of the organ only where `labels`
+    list them.
     """
     found_by_name = organ if organ and not labels and _named(image, organ) else None
     labels = [found_by_name] if found_by_name else labels
-    layers = {layer: read_layer(image, layer) for layer in _layers_to_read(image, labels)}
+    layers = {layer: read_layer(image, layer) for layer in _layers_to_read(image, [*labels, *ignore] if labels else ())}
     present = _present(image, layers)
 
-    chosen, missing = _choose(image, present, labels)
+    ignored = _to_ignore(image, present, ignore)
+    others = [segment for segment in present if segment not in ignored]
+    lists_labels = bool(labels) and ALL not in map(name_key, labels)
+    chosen, missing = _choose(image, present if lists_labels else others, labels)
+    if set(chosen) <= set(ignored):
+        raise InputError(f"{image.path}: all of the organ is ignored. Give `ignore=` other labels than the organ's.")
     numbers = _numbers(image, chosen)
     patches = _patches(image, layers, numbers)
 
-    beside = touching(patches, layers, [segment for segment in present if segment not in numbers])
+    beside = touching(patches, layers, [segment for segment in others if segment not in numbers])
     neighbours = (
         sort_neighbours(patches, found_by_name, layers, beside) if found_by_name else Neighbours(foreign=beside)
     )
     if neighbours.own:  # under the organ's number, since a lesion is not a part that other patients have too
         patches = _patches(image, layers, numbers | dict.fromkeys(neighbours.own, numbers[chosen[0]]))
 
-    window = Window.around(patches)
-    volume = Volume(window.paste(patches), image.grid.affine @ affine_from(np.eye(3), window.low))
     notes = [*image.notes, *(note for layer in layers.values() for note in layer.notes)]
     if missing:
         notes.append(f"label {', '.join(missing)} is not there")
-    found = Organ(volume, image.grid, image.warnings, tuple(notes), forms=image.forms)
+    found = Organ(_pasted(image, patches), image.grid, image.warnings, tuple(notes), forms=image.forms)
+    if ignore:
+        found = _with_ignored(found, image, layers, ignored)
     return _with_neighbours(found, found_by_name or "", neighbours)
 
 
@@ -140,6 +152,12 @@ def _choose(image: Image, present: list[Segment], labels: Sequence[Label]) -> tu
     return chosen, missing
 
 
+def _to_ignore(image: Image, present: list[Segment], ignore: Sequence[Label]) -> list[Segment]:
+    """Not every patient has a tumour, so a label may be absent, and so may its name."""
+    known = [label for label in ignore if str(label).isdecimal() or _named(image, label)]
+    return list(dict.fromkeys(segment for label in known for segment in _matches(image, present, label)))
+
+
 def _matches(image: Image, present: list[Segment], label: Label) -> list[Segment]:
     if str(label).isdecimal():
         found = [segment for segment in present if segment.value == int(label)]
@@ -178,6 +196,19 @@ def _patches(image: Image, layers: Mapping[int, Layer], numbers: Mapping[Segment
             "Check `label=`, or resample the mask to larger voxels."
         )
     return patches
+
+
+def _pasted(image: Image, patches: Sequence[Patch]) -> Volume:
+    window = Window.around(patches)
+    return Volume(window.paste(patches), image.grid.affine @ affine_from(np.eye(3), window.low))
+
+
+def _with_ignored(organ: Organ, image: Image, layers: Mapping[int, Layer], ignored: Sequence[Segment]) -> Organ:
+    if not ignored:
+        return organ.remarked(notes=["no label of `ignore=` is there"])
+    region = _pasted(image, _patches(image, layers, dict.fromkeys(ignored, 1)))
+    note = f"ignored the surface in and against label {_listed(ignored)}"
+    return replace(organ, ignored=Volume(region.voxels > 0, region.affine)).remarked(notes=[note])
 
 
 def _with_neighbours(organ: Organ, name: str, neighbours: Neighbours) -> Organ:

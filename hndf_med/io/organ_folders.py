@@ -19,7 +19,9 @@ _SAME_PLACE_MM = 1e-3
 _SLAB_SLICES = 4
 
 
-def read_organ_folder(folder: Path, files: Mapping[str, Path], *, labels: Sequence[Label], organ: str | None) -> Organ:
+def read_organ_folder(
+    folder: Path, files: Mapping[str, Path], *, labels: Sequence[Label], organ: str | None, ignore: Sequence[Label]
+) -> Organ:
     """`read_organ` for `files`, which are keyed by `name_key`. The organ's lesions may have files of their own."""
     wanted = [name_key(label) for label in labels or ([organ] if organ else [])]
     names = list(files) if not wanted or ALL in wanted else list(dict.fromkeys(wanted))
@@ -27,7 +29,8 @@ def read_organ_folder(folder: Path, files: Mapping[str, Path], *, labels: Sequen
         listed = ", ".join(name.replace(" ", "_") for name in files)
         raise InputError(f"{folder}: holds a mask for each of {listed}. Choose among those names with `label=`.")
 
-    images = {name: open_image(files[name]) for name in names}
+    ignored = [name for name in map(name_key, ignore) if name in files]
+    images = {name: open_image(files[name]) for name in (*names, *ignored)}
     first = images[names[0]]
     for image in images.values():
         if not _share_grid(image, first):
@@ -38,8 +41,8 @@ def read_organ_folder(folder: Path, files: Mapping[str, Path], *, labels: Sequen
     unplaced = [f"left out {files[name].name}, which lies on another grid" for name in related if name not in images]
 
     if len(images) == 1:
-        return read_organ(first, labels=[ALL]).remarked(notes=unplaced)
-    return read_organ(_stacked(folder, images), labels=labels, organ=organ).remarked(notes=unplaced)
+        return read_organ(first, labels=[ALL], ignore=ignore).remarked(notes=unplaced)
+    return read_organ(_stacked(folder, images), labels=labels, organ=organ, ignore=ignore).remarked(notes=unplaced)
 
 
 def _share_grid(image: Image, other: Image) -> bool:

@@ -1,6 +1,7 @@
 """The `register` command."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hndf_med.jobs.options import Inputs, Labels, MeshFormat, ModelOption, Split
@@ -15,11 +16,13 @@ def register(
     model: ModelOption,
     out: str | Path,
     label: Labels = (),
+    ignore: Labels = (),
     split: Split = "all",
     side: Side | None = None,
     flip: Flip | None = None,
     input_space: Space | None = None,
     situs_inversus: bool = False,
+    repair: bool = False,
     landmarks: str | Path | None = None,
     vertices: int | None = None,
     format: MeshFormat = "vtp",
@@ -50,11 +53,13 @@ def register(
         out: The output folder.
         label: The organ's label numbers or segment names, which are joined; or all. For several organs, as in spleen=1
             pancreas=4+5.
+        ignore: Labels, such as a tumour's, in and against which the surface is not the organ's own, and is not fitted.
         split: Which of a manifest's lists to take.
         side: Which of a pair of organs that share a label.
         flip: Mend a header that mirrors the patient along this axis.
         input_space: The coordinates of meshes that do not state their own. LPS if not given; ITK-SNAP writes RAS.
         situs_inversus: Accept anatomy that truly is mirrored.
+        repair: Follow the model's best guess where the input is suspect, in the meshes and in the masks.
         landmarks: Landmarks to guide the fit: a folder of CASE.mrk.json or CASE.csv, or one file for one case.
         vertices: Remesh the template to this many vertices.
         format: The meshes' file format. STL loses the correspondence.
@@ -79,20 +84,26 @@ def register(
     from hndf_med.api.results import Registration
     from hndf_med.io.cases import Case
     from hndf_med.io.discovery import find_cases
+    from hndf_med.io.labels import as_labels
     from hndf_med.jobs.register_cases import Landmarks, Method, Outputs, register_cases
     from hndf_med.jobs.tetrahedra_files import TetrahedraRequest
     from hndf_med.shapes.organ_labels import label_names, label_words, organ_readings
     from hndf_med.shapes.reading import Reading
 
     loaded = open_model(model, device, vertices=vertices, label=label, side=side, input_space=input_space)
-    reading = Reading(labels=label_words(label), side=side, flip=flip, input_space=input_space)
+    reading = Reading(
+        labels=label_words(label), ignore=as_labels(ignore), side=side, flip=flip, input_space=input_space
+    )
     names = label_names(organ_readings(loaded.organ_names, reading))
     cases = find_cases(inputs, labels=names, split=split, out=out)
+
+    fit = replace(fit, repair=repair or fit.repair)
 
     def register_case(case: Case, points: Landmarks) -> Registration | Registrations:
         return loaded.register(
             case,
             label=label,
+            ignore=ignore,
             side=side,
             flip=flip,
             input_space=input_space,

@@ -32,7 +32,7 @@ from hndf_med.shapes.reading import Reading
 
 Landmarks: TypeAlias = Mapping[str, Points] | None
 
-_COLUMNS = ("dice", "assd_mm", "volume_ml", "area_cm2", "notes")
+_COLUMNS = ("dice", "assd_mm", "volume_ml", "seen_volume_ml", "area_cm2", "plausibility", "notes")
 
 _logger = logging.getLogger(__name__)
 
@@ -200,7 +200,9 @@ def _summary_line(case: Case, result: Registration, notes: Sequence[str]) -> Cas
         "dice": round(scores.dice, 4),
         "assd_mm": round(scores.assd_mm, 3),
         "volume_ml": round(scores.volume_ml, 3),
+        "seen_volume_ml": round(scores.seen_volume_ml, 3),
         "area_cm2": round(scores.area_cm2, 3),
+        "plausibility": float(f"{result.plausibility:.3g}"),  # not rounded to zero, so the worst can still be ranked
         "notes": "; ".join((*result.notes, *notes)),
     }
     if result.side:

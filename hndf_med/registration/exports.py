@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hndf_med.geometry.spaces import LPS_TO_RAS, Points, apply_affine, superimposed
+from hndf_med.geometry.spaces import LPS_TO_RAS, Array, Points, apply_affine, superimposed
 from hndf_med.geometry.surface import Surface, unmirrored
 from hndf_med.geometry.volume import Grid
 from hndf_med.io.masks import write_volume
@@ -35,8 +35,7 @@ def write_case(
 ) -> None:
     """Write the mesh, the fit and the `extras`: fields, particles, implicit."""
     name = shape.name
-    values = {"distance_mm": fit.distance_mm.astype(np.float32), "seen": fit.seen}
-    write_mesh(mesh_path(folder, name, mesh_format), fit.outward_surface, point_data=values, space=space)
+    write_mesh(mesh_path(folder, name, mesh_format), fit.outward_surface, point_data=vertex_values(fit), space=space)
     write_fit(folder, shape, fit)
 
     if "fields" in extras:
@@ -48,6 +47,11 @@ def write_case(
         write_particles(folder, name, local=local, world=world)
     if "implicit" in extras:
         write_mesh(folder / "implicit" / f"{name}.{mesh_format}", reconstruct(shape, fit.warp, settings), space=space)
+
+
+def vertex_values(fit: Fit) -> dict[str, Array]:
+    """The arrays that a registered mesh carries."""
+    return {"distance_mm": fit.distance_mm.astype(np.float32), "seen": fit.seen, "suspect": fit.suspect}
 
 
 def _aligned(surface: Surface, template: Surface) -> Points:

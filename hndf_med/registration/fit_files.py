@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from hndf_med.registration.register import Fit
 
 MODEL_COPY = "model.pt"
-_KIND, _VERSION = "fit", 1
 WARP = "warp."
+
+_KIND = "fit"
+_VERSION = 2  # which added `suspect`, and the voxels of the mask that were `filled` in
 
 
 def result_name(case: str, organ: str, organs: Collection[str]) -> str:
@@ -37,14 +39,15 @@ def fit_path(folder: Path, case: str) -> Path:
 
 def write_fit(folder: Path, shape: Shape, fit: "Fit") -> None:
     """Keep what a mesh file cannot always hold, and enough of the input that it need not be read again."""
-    arrays = _mesh_arrays(fit.surface, fit.warp, fit.distance_mm, fit.seen)
+    arrays = _mesh_arrays(fit.surface, fit.warp, fit.distance_mm, fit.seen, fit.suspect)
     if shape.mask is not None and shape.grid is not None:
         arrays |= _mask_arrays("mask", shape.mask) | _grid_arrays("grid", shape.grid)
     else:
         arrays["input.vertices"] = shape.surface.vertices.astype(np.float32)
         arrays["input.faces"] = shape.surface.faces.astype(np.int32)
-    if shape.dropped is not None:
-        arrays |= _mask_arrays("dropped", shape.dropped)
+    for name in ("dropped", "filled"):
+        if region := getattr(shape, name):
+            arrays |= _mask_arrays(name, region)
     if shape.forms is not None:
         arrays |= shape.forms.to_arrays()
     write_arrays(fit_path(folder, shape.name), _KIND, _VERSION, arrays, {})
@@ -53,15 +56,16 @@ def write_fit(folder: Path, shape: Shape, fit: "Fit") -> None:
 def write_sample_fit(folder: Path, name: str, surface: Surface, warp: "Warp") -> None:
     """A synthetic organ has no input. It lies on itself, and all of it is seen."""
     count = len(surface.vertices)
-    arrays = _mesh_arrays(surface, warp, np.zeros(count), np.ones(count, bool))
+    arrays = _mesh_arrays(surface, warp, np.zeros(count), np.ones(count, bool), np.zeros(count))
     write_arrays(fit_path(folder, name), _KIND, _VERSION, arrays, {})
 
 
-def _mesh_arrays(surface: Surface, warp: "Warp", distance_mm: Array, seen: Array) -> dict[str, Array]:
+def _mesh_arrays(surface: Surface, warp: "Warp", distance_mm: Array, seen: Array, suspect: Array) -> dict[str, Array]:
     return {
         "vertices": surface.vertices.astype(np.float32),
         "distance_mm": distance_mm.astype(np.float32),
         "seen": seen,
+        "suspect": suspect.astype(np.float32),
         **{WARP + name: array for name, array in warp.arrays().items()},
     }
 
@@ -84,4 +88,6 @@ def mask_from(name: str, arrays: Mapping[str, Array]) -> Volume | None:
 
 
 def read_fit(file: Path) -> dict[str, Array]:
-    return read_arrays(file, _KIND, _VERSION)[0]
+    """In format 1 only the end of the scan hid anything, so what was not seen is what is suspect."""
+    arrays = read_arrays(file, _KIND, _VERSION)[0]
+    return {"suspect": (~arrays["seen"]).astype(np.float32)} | arrays

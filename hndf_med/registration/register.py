@@ -97,6 +97,7 @@ class Draft:
             warnings.append(f"fits poorly (Dice {overlap:.2f}, {missed:.0%} of its surface missed): look at the mesh")
 
         is_seen = replace(self.cloud, cuts=shape.cuts).shows(surface.vertices)
+        is_seen &= ~(shape.is_filled(surface.vertices) | shape.is_ignored(surface.vertices))
         return Fit(
             surface=surface,
             warp=warp,
@@ -145,7 +146,7 @@ def fit_shape(
     warnings = [*shape.warnings, *warnings_of(findings)]
     require_on_surface(landmarks or {}, shape.surface)
 
-    cloud = Cloud.on(shape.surface, shape.cuts)
+    cloud = Cloud.on(shape.surface, shape.cuts, shape.is_ignored(shape.surface.vertices))
     verdict = examine(
         model,
         cloud,

@@ -16,7 +16,7 @@ from hndf_med.shapes.reading import Reading
 from hndf_med.shapes.samples import SdfSamples, sdf_samples
 from hndf_med.shapes.shape import Shape
 
-_CLEANING_VERSION = 2  # raise it when the same input comes to give another Shape, so that old entries miss
+_CLEANING_VERSION = 3  # raise it when the same input comes to give another Shape, so that old entries miss
 
 
 def prepare(

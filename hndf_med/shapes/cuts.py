@@ -13,7 +13,7 @@ import numpy as np
 from hndf_med.geometry.spaces import Array, apply_affine, unit
 from hndf_med.geometry.volume import Grid, Volume
 
-_ENDS = (("right", "left"), ("front", "back"), ("lower", "upper"))
+ENDS = (("right", "left"), ("front", "back"), ("lower", "upper"))
 _AXIAL = 2
 _THICK = 1.5  # slices are across the axis whose spacing is this many times the others', and else they are axial
 
@@ -42,7 +42,7 @@ class Cut:
     @property
     def warning(self) -> str:
         return (
-            f"the organ is cut off at its {_ENDS[self.axis][self.direction > 0]} end, by a flat face of "
+            f"the organ is cut off at its {ENDS[self.axis][self.direction > 0]} end, by a flat face of "
             f"{self.area_mm2 / 100:.3g} cm2: use a scan that shows all of it"
         )
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.meshing import march, mask_surface
+from hndf_med.geometry.resampling import resampled
 from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.tunnels import tunnel_count, without_narrow_tunnels
@@ -13,8 +14,9 @@ from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxels import Pieces, bounding_box, canonical, cropped, without_cavities
 from hndf_med.io.labels import Organ
 from hndf_med.settings import Side
+from hndf_med.shapes.bridges import bridged
 from hndf_med.shapes.cuts import find_cuts
-from hndf_med.shapes.gaps import fill_gaps
+from hndf_med.shapes.gaps import Gap, fill_gaps, with_gaps_named
 from hndf_med.shapes.pieces import choose_piece, counted
 from hndf_med.shapes.shape import Shape
 from hndf_med.shapes.spacing import spacing_warnings
@@ -22,17 +24,20 @@ from hndf_med.shapes.spacing import spacing_warnings
 MIN_VOXELS = 27
 MAX_RUNS = 2_000_000  # of voxels along a row, which time and memory follow
 
+_MOST_IGNORED = 0.8  # of the surface
 _TUNNEL = 0.001  # the largest share of the organ that filling one tunnel may add
 _AXES_PRECISION = 1e-4  # of the spacing. Rounding the axes by this much moves no point of an organ by 0.01 mm
 
 
 def cleaned(organ: Organ, *, side: Side | None = None, fill_tunnels: bool = True) -> Organ:
-    """Fill skipped slices, keep one piece, and fill its cavities and narrow tunnels.
+    """Fill gaps, keep one piece, and fill its cavities and narrow tunnels.
 
     The result is in the canonical axis order with a rim one voxel wide, whatever the file's order and extent were.
     """
     organ = replace(organ, labels=_tight(organ.labels))
-    return _solid(_one_piece(_without_gaps(organ, side), side), fill_tunnels)
+    _refuse_speckle(organ.labels)
+    organ, gaps = _without_gaps(organ, side)
+    return _solid(with_gaps_named(_one_piece(organ, side), gaps), fill_tunnels)
 
 
 def extract_shape(name: str, organ: Organ) -> Shape:
@@ -42,7 +47,7 @@ def extract_shape(name: str, organ: Organ) -> Shape:
     cuts = find_cuts(mask, organ.grid)
     surface = mask_surface(mask, lids=tuple((cut.axis, cut.direction) for cut in cuts))
 
-    return Shape(
+    shape = Shape(
         name,
         surface,
         cuts=np.reshape([cut.plane(mask.grid) for cut in cuts], (-1, 4)),
@@ -52,8 +57,13 @@ def extract_shape(name: str, organ: Organ) -> Shape:
         warnings=(*organ.warnings, *spacing_warnings(organ.grid), *(cut.warning for cut in cuts)),
         notes=(*organ.notes, *tunnel_notes(surface)),
         dropped=organ.dropped,
+        filled=organ.filled,
+        ignored=organ.ignored,
         forms=organ.forms,
     )
+    if shape.is_ignored(surface.vertices).mean() > _MOST_IGNORED:
+        raise InputError("the ignored labels cover nearly all of the organ's surface. Give `ignore=` fewer of them.")
+    return shape
 
 
 def tunnel_notes(surface: Surface) -> tuple[str, ...]:
@@ -67,21 +77,31 @@ def _tight(labels: Volume) -> Volume:
     return cropped(canonical(cropped(labels, box)), margin=1)
 
 
-def _without_gaps(organ: Organ, side: Side | None) -> Organ:
-    gaps = fill_gaps(organ.labels, is_paired=side is not None)
-    warnings = [gap.remark for gap in gaps if gap.is_doubtful]
-    notes = [gap.remark for gap in gaps if not gap.is_doubtful]
-    return organ.remarked(warnings=warnings, notes=notes)
+def _refuse_speckle(labels: Volume) -> None:
+    full = labels.voxels.ravel(order="F") != 0
+    if (runs := np.count_nonzero(full[1:] > full[:-1])) > MAX_RUNS:
+        raise InputError(
+            f"the mask is speckled, with {runs:,} runs of voxels (the limit is {MAX_RUNS:,}). Check `label=`."
+        )
+
+
+def _without_gaps(organ: Organ, side: Side | None) -> tuple[Organ, list[Gap]]:
+    labels = organ.labels
+    given = labels.voxels != 0
+    skipped = fill_gaps(labels, is_paired=side is not None)
+
+    mask = Volume(labels.voxels != 0 if skipped else given, labels.affine)
+    whole, crossed = bridged(mask, is_paired=side is not None, ignored=organ.ignored)
+    if crossed:
+        _spread(labels.voxels, whole)
+    if not (skipped or crossed) or not (filled := whole & ~given).any():
+        return organ, []
+    return replace(organ, filled=_tight(Volume(filled, labels.affine))), skipped + crossed
 
 
 def _one_piece(organ: Organ, side: Side | None) -> Organ:
     labels = organ.labels
-    filled = labels.voxels.ravel(order="F") != 0
-    if (runs := np.count_nonzero(filled[1:] > filled[:-1])) > MAX_RUNS:
-        raise InputError(
-            f"the mask is speckled, with {runs:,} runs of voxels (the limit is {MAX_RUNS:,}). Check `label=`."
-        )
-    pieces = Pieces.of(filled.reshape(labels.grid.shape, order="F"))
+    pieces = Pieces.of(labels.voxels != 0)
 
     def outline_of(piece: int) -> Points:
         """The first and last voxel of each of its runs."""
@@ -96,11 +116,16 @@ def _one_piece(organ: Organ, side: Side | None) -> Organ:
 
     if np.count_nonzero(pieces.sizes) > 1:
         kept = Volume(labels.voxels * pieces.mask(pieces.piece == choice.piece), labels.affine)
-        organ = replace(organ, labels=_tight(kept))
+        organ = replace(organ, labels=_tight(kept), filled=organ.filled and _within(organ.filled, kept))
     if choice.dropped:
         dropped = Volume(pieces.mask(np.isin(pieces.piece, choice.dropped)), labels.affine)
         organ = replace(organ, dropped=_tight(dropped))
     return organ.remarked(warnings=choice.warnings, notes=choice.notes)
+
+
+def _within(region: Volume, labels: Volume) -> Volume | None:
+    voxels = region.voxels & (resampled(labels, region.grid) != 0)
+    return Volume(voxels, region.affine) if voxels.any() else None
 
 
 def _solid(organ: Organ, fill_tunnels: bool) -> Organ:

@@ -1,15 +1,20 @@
-"""From a user's mesh to its Shape. Vertices are not moved, and a sound mesh keeps its numbering."""
+"""From a user's mesh to its Shape. A sound mesh keeps its vertices and their numbering."""
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.distance import contains
+from hndf_med.geometry.meshing import mask_surface
 from hndf_med.geometry.spaces import Array
-from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.surface import Surface, joined
 from hndf_med.geometry.validity import directed_edges
+from hndf_med.geometry.volume import Volume
+from hndf_med.geometry.voxelise import mask_of
+from hndf_med.io.labels import Organ
 from hndf_med.settings import Side
-from hndf_med.shapes.from_mask import tunnel_notes
+from hndf_med.shapes.bridges import LEAST_PIECE
+from hndf_med.shapes.from_mask import cleaned, tunnel_notes
 from hndf_med.shapes.mending import closed
 from hndf_med.shapes.pieces import choose_piece, counted
 from hndf_med.shapes.shape import Shape
@@ -40,6 +45,11 @@ def shape_from_mesh(name: str, mesh: Surface, *, side: Side | None = None, space
     volumes[inner] = 0
     inner_notes = [f"dropped {counted(len(inner), 'inner surface')}"] if len(inner) else []
 
+    if np.count_nonzero(volumes > LEAST_PIECE * volumes.max()) > 1:
+        solids = joined([_part(mesh, piece == number).wound_outwards() for number in np.flatnonzero(volumes)])
+        if shape := _bridged(name, solids, side, space_assumed):
+            return shape
+
     choice = choose_piece(volumes, lambda number: _part(mesh, piece == number).vertices, side=side)
     surface = _part(mesh, piece == choice.piece)
     if signed_volumes[choice.piece] < 0:
@@ -55,6 +65,17 @@ def shape_from_mesh(name: str, mesh: Surface, *, side: Side | None = None, space
         notes=(*space_notes, *mending_notes, *inner_notes, *choice.notes, *tunnel_notes(surface)),
         space_assumed=space_assumed,
     )
+
+
+def _bridged(name: str, solids: Surface, side: Side | None, space_assumed: bool) -> Shape | None:
+    """The pieces meshed afresh as one, by way of a fine mask, if there are gaps to fill between them."""
+    mask = mask_of(solids)
+    organ = cleaned(Organ(Volume(mask.voxels.view(np.uint8), mask.affine), mask.grid), side=side)
+    if organ.filled is None:
+        return None
+    notes = (*([_TAKEN_AS_LPS] if space_assumed else []), *organ.notes)
+    surface = mask_surface(Volume(organ.labels.voxels != 0, organ.labels.affine))
+    return Shape(name, surface, warnings=organ.warnings, notes=notes, filled=organ.filled, space_assumed=space_assumed)
 
 
 def _signed_volumes(mesh: Surface, piece: Array) -> Array:

@@ -1,37 +1,61 @@
-"""Slices that were skipped when an organ was outlined, which would leave it in pieces."""
+"""How a gap in an organ is named, and the filling of slices that were skipped when it was outlined."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
 
-from hndf_med.geometry.spaces import Array, apply_affine
+from hndf_med.geometry.resampling import nearest_values, nearest_voxels
+from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.volume import Volume
-from hndf_med.shapes.cuts import slice_axis
+from hndf_med.io.labels import Organ
+from hndf_med.shapes.cuts import ENDS, slice_axis
 from hndf_med.shapes.pieces import counted
 
 _LEFT_RIGHT = 0
 _WIDEST_MM = 20.0
 _FACING = 0.5  # the least overlap of the outlines on either side; another organ beyond the gap has less
 _LEAST_FACE_MM2 = 10.0  # a smaller outline beyond the gap is a speck
+_MIDDLE_PART = 0.15  # of the organ's extent, to either side of its middle
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gap:
-    """Empty slices that were filled, the place of their middle along an LPS axis, and whether that needs a look."""
+    """What was done about a gap, where its middle is, and what the user should do, if it needs a look."""
 
-    slices: int
-    axis: int
-    position_mm: float
-    is_doubtful: bool
+    done: str
+    middle: Points
+    remedy: str = ""
 
-    @property
-    def remark(self) -> str:
-        place = f"{'xyz'[self.axis]} = {self.position_mm:.1f} mm"
-        filled = f"filled a gap of {counted(self.slices, 'empty slice')} at {place} from the outlines on either side"
-        return f"{filled}: check it, or outline those slices" if self.is_doubtful else filled
+
+def with_gaps_named(organ: Organ, gaps: Sequence[Gap]) -> Organ:
+    """Remark on those gaps that lie in the organ, and not in the other side's. An ignored label explains a gap."""
+    grid = organ.labels.grid
+    for gap in gaps:
+        if not nearest_voxels(grid, gap.middle[None])[1].all():
+            continue
+        remark = f"{gap.done}, {_place_within(grid.corners, gap.middle)}"
+        if gap.remedy and not is_within(organ.ignored, gap.middle):
+            organ = organ.remarked(warnings=[f"{remark}: {gap.remedy}"])
+        else:
+            organ = organ.remarked(notes=[remark])
+    return organ
+
+
+def is_within(region: Volume | None, point: Points) -> bool:
+    return region is not None and bool(nearest_values(region, point[None])[0])
+
+
+def _place_within(outline: Points, point: Points) -> str:
+    """Where a point lies in an organ, in words, along the LPS axis on which it is furthest from the middle."""
+    extent = np.ptp(outline, axis=0)
+    offsets = (point - outline.min(0) - extent / 2) / extent.max()
+    axis = int(np.abs(offsets).argmax())
+    if abs(offsets[axis]) < _MIDDLE_PART:
+        return "near the organ's middle"
+    return f"in the organ's {ENDS[axis][int(offsets[axis] > 0)]} part"
 
 
 def fill_gaps(labels: Volume, *, is_paired: bool = False) -> list[Gap]:
@@ -56,10 +80,14 @@ def _fill_along(labels: Volume, axis: int) -> Iterator[Gap]:
             continue
         slices[below + 1 : above] = _between(slices[below], slices[above], count, pixel_mm)
 
-        middle = np.array(grid.shape) / 2
-        middle[axis] = (below + above) / 2
+        middle = apply_affine(grid.affine, np.insert(np.argwhere(slices[below]).mean(0), axis, (below + above) / 2))
+        place = f"{'xyz'[axis]} = {middle[axis]:.1f} mm"
+        done = (
+            f"filled a gap of {counted(count, 'empty slice')} at {place}, {count * grid.spacing_mm[axis]:.2g} mm wide"
+        )
+
         may_part_a_pair = axis == _LEFT_RIGHT and not is_slice_axis
-        yield Gap(count, axis, float(apply_affine(grid.affine, middle)[axis]), count > 1 or may_part_a_pair)
+        yield Gap(done, middle, "check it, or outline those slices" if count > 1 or may_part_a_pair else "")
 
 
 def _face_each_other(first: Array, second: Array, count: int, pixel_mm: Array) -> bool:

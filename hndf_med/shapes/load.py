@@ -63,7 +63,8 @@ def _from_case(case: Case, reading: Reading) -> Selection | Shape:
         return replace(read_prepared(case.path)[0], name=case.name)
     if case.is_mesh:
         return _from_mesh(case.name, case.path, open_mesh(case.path, untagged=reading.input_space), reading)
-    return Selection(case.name, case.path, case.read_organ(labels=reading.labels, organ=reading.organ), reading.side)
+    organ = case.read_organ(labels=reading.labels, organ=reading.organ, ignore=reading.ignore)
+    return Selection(case.name, case.path, organ, reading.side)
 
 
 def _from_memory(source: Any, reading: Reading) -> Selection | Shape:
@@ -87,6 +88,9 @@ def _from_memory(source: Any, reading: Reading) -> Selection | Shape:
 
 
 def _from_mesh(name: str, path: Path, mesh: Mesh, reading: Reading) -> Shape:
+    if reading.ignore:
+        raise InputError(f"{path}: is a mesh, which has no labels to ignore. Give its label map, or drop `ignore=`.")
+
     surface = mesh.surface
     if reading.flip:
         surface = surface.transformed(mirror(flip_axis(reading.flip), surface.box_centre))
@@ -96,5 +100,7 @@ def _from_mesh(name: str, path: Path, mesh: Mesh, reading: Reading) -> Shape:
 
 
 def _refuse_mending(path: Path, reading: Reading) -> None:
+    if reading.ignore:
+        raise InputError(f"{path}: is preprocessed, and has no labels left. Give its label map, or drop `ignore=`.")
     if reading.side or reading.flip:
         raise InputError(f"{path}: is preprocessed already. Give `side=` and `flip=` when you preprocess it instead.")

@@ -39,7 +39,7 @@ def choose_piece(volumes_mm3: Array, outline_of: Callable[[int], Points], *, sid
         raise InputError(f"the side '{side}' is unknown. Use left or right.")
     kept, *others = (int(piece) for piece in np.argsort(-volumes_mm3, kind="stable") if volumes_mm3[piece] > 0)
     has_two = bool(others) and volumes_mm3[others[0]] >= _OTHER_SIDE * volumes_mm3[kept]
-    is_pair = has_two and _is_pair(outline_of(kept), outline_of(others[0]))
+    lie_as_pair = has_two and is_pair(outline_of(kept), outline_of(others[0]))
 
     warnings = []
     notes = []
@@ -49,7 +49,7 @@ def choose_piece(volumes_mm3: Array, outline_of: Callable[[int], Points], *, sid
         right, left = sorted((kept, others.pop(0)), key=lambda piece: outline_of(piece)[:, 0].mean())
         kept = left if side == "left" else right
         notes.append(f"took the {side} one of two pieces")
-        if not is_pair:
+        if not lie_as_pair:
             warnings.append(
                 "the two large pieces do not lie as a left and a right organ do, and may be one organ with a gap: "
                 "if so, join them in the segmentation, and drop `side=`"
@@ -58,7 +58,7 @@ def choose_piece(volumes_mm3: Array, outline_of: Callable[[int], Points], *, sid
     kept_ml = volumes_mm3[kept] / 1000
     others_ml = volumes_mm3[others] / 1000
     if others_ml.sum() > SPECKS * kept_ml:
-        warnings.append(_left_out(kept_ml, others_ml, can_choose_side=is_pair and not side))
+        warnings.append(_left_out(kept_ml, others_ml, can_choose_side=lie_as_pair and not side))
     elif others:
         notes.append(f"dropped {counted(len(others), 'speck')} ({others_ml.sum():.2g} mL)")
     return Choice(kept, tuple(others), tuple(warnings), tuple(notes))
@@ -68,7 +68,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def _is_pair(first: Points, second: Points) -> bool:
+def is_pair(first: Points, second: Points) -> bool:
     """Whether two outlines lie as paired organs do: left and right, and either well apart or level and alike."""
     sideways, *other_ways = np.abs(first.mean(0) - second.mean(0))
     off_level = np.linalg.norm(other_ways)

@@ -14,7 +14,7 @@ from hndf_med.io.files import decoding, read_arrays, write_arrays
 from hndf_med.io.images import NiftiForms
 from hndf_med.settings import Flip
 from hndf_med.shapes.samples import SdfSamples
-from hndf_med.shapes.shape import Shape
+from hndf_med.shapes.shape import REGIONS, Shape
 
 KIND = "sdf"
 FORMAT_VERSION = 1
@@ -33,8 +33,9 @@ def write_prepared(path: Path, shape: Shape, samples: SdfSamples) -> None:
         arrays["parts"] = shape.parts
     if shape.mask is not None:
         arrays |= _mask_arrays(shape.mask)
-    if shape.dropped is not None:
-        arrays |= _dropped_arrays(shape.dropped)
+    for name in REGIONS:
+        if region := getattr(shape, name):
+            arrays |= _region_arrays(name, region)
     if shape.grid is not None:
         arrays |= _grid_arrays("scan", shape.grid)
     if shape.forms is not None:
@@ -60,7 +61,9 @@ def read_prepared(path: Path) -> tuple[Shape, SdfSamples]:
             grid=_read_grid("scan", arrays),
             warnings=tuple(meta["warnings"]),
             notes=tuple(meta["notes"]),
-            dropped=_read_dropped(arrays),
+            dropped=_read_region("dropped", arrays),
+            filled=_read_region("filled", arrays),
+            ignored=_read_region("ignored", arrays),
             forms=NiftiForms.from_arrays(arrays),
             flip=meta.get("flip") or _noted_flip(meta["notes"]),
             space_assumed=meta.get("space_assumed", False),
@@ -94,15 +97,15 @@ def _read_mask(arrays: Mapping[str, Array]) -> Volume | None:
     return Volume(bits.view(bool).reshape(grid.shape, order="F"), grid.affine)
 
 
-def _dropped_arrays(dropped: Volume) -> dict[str, Array]:
-    """Specks are few voxels in a large box, so they are listed one by one."""
-    indices = np.flatnonzero(dropped.voxels.ravel(order="F")).astype(np.uint32)
-    return {"dropped_indices": indices, **_grid_arrays("dropped", dropped.grid)}
+def _region_arrays(name: str, region: Volume) -> dict[str, Array]:
+    """Specks and bridges are few voxels in a large box, so they are listed one by one."""
+    indices = np.flatnonzero(region.voxels.ravel(order="F")).astype(np.uint32)
+    return {f"{name}_indices": indices, **_grid_arrays(name, region.grid)}
 
 
-def _read_dropped(arrays: Mapping[str, Array]) -> Volume | None:
-    if not (grid := _read_grid("dropped", arrays)):
+def _read_region(name: str, arrays: Mapping[str, Array]) -> Volume | None:
+    if not (grid := _read_grid(name, arrays)):
         return None
     voxels = np.zeros(math.prod(grid.shape), bool)
-    voxels[arrays["dropped_indices"]] = True
+    voxels[arrays[f"{name}_indices"]] = True
     return Volume(voxels.reshape(grid.shape, order="F"), grid.affine)

@@ -13,6 +13,7 @@ class Reading:
 
     Attributes:
         labels: Numbers or names to join into one organ, or "all".
+        ignore: Numbers or names of labels, such as a tumour's, in and against which the surface is not the organ's own.
         organ: The name to look for when no labels are given and the input names its segments.
         side: Which of two large pieces to take, such as the patient's own left kidney. It is taken after the flip.
         flip: The direction in which the header is mirrored. The image is mirrored back about its middle.
@@ -20,6 +21,7 @@ class Reading:
     """
 
     labels: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
     organ: str | None = None
     side: Side | None = None
     flip: Flip | None = None

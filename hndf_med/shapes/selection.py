@@ -25,7 +25,7 @@ from hndf_med.io.memory import loaded_grid, open_tensor
 from hndf_med.settings import Flip, Side
 from hndf_med.shapes.from_mask import cleaned, extract_shape
 from hndf_med.shapes.reading import Reading
-from hndf_med.shapes.shape import Shape
+from hndf_med.shapes.shape import REGIONS, Shape
 from hndf_med.shapes.spacing import spacing_warnings
 
 if TYPE_CHECKING:
@@ -62,8 +62,8 @@ class Selection:
         def mended(volume: Volume) -> Volume:
             return _on_lattice(Volume(volume.voxels, mend @ volume.affine), scan)
 
-        dropped = self.organ.dropped and mended(self.organ.dropped)
-        organ = replace(self.organ, labels=mended(self.organ.labels), grid=scan, dropped=dropped)
+        regions: dict[str, Any] = {name: mended(region) for name, region in _regions(self.organ).items()}
+        organ = replace(self.organ, labels=mended(self.organ.labels), grid=scan, **regions)
         return replace(self, organ=organ.remarked(notes=[f"flipped {flip}"]), flip=flip)
 
     def cleaned(self, *, fill_tunnels: bool = True) -> "Selection":
@@ -81,8 +81,8 @@ class Selection:
             joined: The labels that are one organ, if that is not all of them.
         """
         arrays = {"scan_shape": np.array(self.organ.grid.shape), "scan_affine": self.organ.grid.affine}
-        if self.organ.dropped is not None:
-            arrays |= {"dropped": self.organ.dropped.voxels, "dropped_affine": self.organ.dropped.affine}
+        for name, region in _regions(self.organ).items():
+            arrays |= {name: region.voxels, f"{name}_affine": region.affine}
         if self.organ.forms is not None:
             arrays |= self.organ.forms.to_arrays()
 
@@ -96,7 +96,7 @@ class Selection:
 
     @classmethod
     def from_image(cls, image: Image, reading: Reading) -> "Selection":
-        organ = read_organ(image, labels=reading.labels, organ=reading.organ)
+        organ = read_organ(image, labels=reading.labels, organ=reading.organ, ignore=reading.ignore)
         return cls(case_name(image.path), image.path, organ, reading.side)
 
     @classmethod
@@ -111,19 +111,21 @@ class Selection:
         scan = Grid(tuple(arrays["scan_shape"].tolist()), arrays["scan_affine"])
 
         image = replace(image, warnings=())  # the header was judged when it was first read
-        found = read_organ(image, labels=reading.labels or (ALL,))
+        found = read_organ(image, labels=reading.labels or (ALL,), ignore=reading.ignore)
         joined = _values(found) <= set(record["joined"])  # a network's output inherits the record, with more labels
         if not (reading.labels or joined):
-            found = read_organ(image)
+            found = read_organ(image, ignore=reading.ignore)
 
+        remembered = {name: Volume(arrays[name], arrays[f"{name}_affine"]) for name in REGIONS if name in arrays}
+        regions: dict[str, Any] = remembered | _regions(found)
         organ = replace(
             found,
             labels=_on_lattice(found.labels, scan),
             grid=scan,
             warnings=tuple(dict.fromkeys([*tensor.meta[WARNINGS_KEY].splitlines(), *found.warnings])),
             notes=tuple(dict.fromkeys([*tensor.meta[NOTES_KEY].splitlines(), *found.notes])),
-            dropped=Volume(arrays["dropped"], arrays["dropped_affine"]) if "dropped" in arrays else None,
             forms=NiftiForms.from_arrays(arrays),
+            **regions,
         )
         return cls(record["name"], image.path, organ, reading.side or record["side"], record["flip"])
 
@@ -157,6 +159,10 @@ def _hidden_doubts(tensor: "MetaTensor", image: Image) -> list[str]:
     """The warnings about a file's spacing that its tensor no longer earns, having been resampled or cropped."""
     loaded = loaded_grid(tensor)
     return [doubt for doubt in spacing_warnings(loaded) if doubt not in spacing_warnings(image.grid)] if loaded else []
+
+
+def _regions(organ: Organ) -> dict[str, Volume]:
+    return {name: region for name in REGIONS if (region := getattr(organ, name))}
 
 
 def _values(organ: Organ) -> set[int]:

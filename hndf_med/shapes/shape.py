@@ -4,12 +4,17 @@ import hashlib
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import ndimage
 
-from hndf_med.geometry.spaces import Array
+from hndf_med.geometry.resampling import nearest_values
+from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.geometry.voxels import cropped
 from hndf_med.io.images import NiftiForms
 from hndf_med.settings import Flip
+
+REGIONS = ("dropped", "filled", "ignored")  # the masks that a Shape may have beside the organ's own
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,8 @@ class Shape:
         warnings: Reasons why the case cannot pass as ok.
         notes: Harmless things that cleaning did.
         dropped: The organ's voxels that cleaning left out, cropped; None when there are none.
+        filled: The voxels that were made up to fill gaps, cropped; None when there are none.
+        ignored: The voxels of the labels that the user said to ignore, cropped; None when there are none.
         forms: The qform and sform of a NIfTI input in which they differ, for results that must lie on it.
         flip: The direction in which the input was mirrored as it was read.
         space_assumed: The input is a mesh whose space nobody stated, so it was taken as LPS.
@@ -44,6 +51,16 @@ class Shape:
     forms: NiftiForms | None = None
     flip: Flip | None = None
     space_assumed: bool = False
+    filled: Volume | None = None
+    ignored: Volume | None = None
+
+    def is_filled(self, points: Points) -> Array:
+        """Which points lie in or against a filled gap."""
+        return _is_against(self.filled, points)
+
+    def is_ignored(self, points: Points) -> Array:
+        """Which points lie in or against an ignored label. The surface there is not the organ's own."""
+        return _is_against(self.ignored, points)
 
     @property
     def fingerprint(self) -> str:
@@ -55,3 +72,11 @@ class Shape:
             axes_mm = np.round(self.mask.affine[:3, :3], 3) + 0.0  # adding zero drops the sign of -0.0
             content = (np.packbits(self.mask.voxels.ravel(order="F")), axes_mm)
         return hashlib.sha256(b"".join(array.tobytes() for array in content)).hexdigest()
+
+
+def _is_against(region: Volume | None, points: Points) -> Array:
+    """Whether each point's nearest voxel is the region's, or a neighbour of one that is."""
+    if region is None:
+        return np.zeros(len(points), bool)
+    padded = cropped(region, margin=1)
+    return nearest_values(Volume(ndimage.maximum_filter(padded.voxels, 3), padded.affine), points)

@@ -40,6 +40,7 @@ class LoadOrgan(Regridding):
 
     Args:
         labels: Numbers or segment names, or "all". A binary mask needs none.
+        ignore: Labels in and against which the surface is not the organ's own. The tensor remembers where they lay.
         organ: The name to look for when no labels are given and the input names its segments.
         side: Which of two large pieces to take. For a mask, `CleanMask` then does that.
         flip: The direction in which the header is mirrored.
@@ -51,6 +52,7 @@ class LoadOrgan(Regridding):
         self,
         labels: Sequence[Label] | Label = (),
         *,
+        ignore: Sequence[Label] | Label = (),
         organ: str | None = None,
         side: Side | None = None,
         flip: Flip | None = None,
@@ -58,7 +60,14 @@ class LoadOrgan(Regridding):
         margin: int = LOAD_MARGIN,
     ) -> None:
         _check_margin(margin)
-        self.reading = Reading(labels=as_labels(labels), organ=organ, side=side, flip=flip, input_space=input_space)
+        self.reading = Reading(
+            labels=as_labels(labels),
+            ignore=as_labels(ignore),
+            organ=organ,
+            side=side,
+            flip=flip,
+            input_space=input_space,
+        )
         self.margin = margin
 
     def __call__(self, source: Source) -> MetaTensor | Shape:
@@ -88,12 +97,20 @@ class LoadShape(Transform):
         self,
         labels: Sequence[Label] | Label = (),
         *,
+        ignore: Sequence[Label] | Label = (),
         organ: str | None = None,
         side: Side | None = None,
         flip: Flip | None = None,
         input_space: Space | None = None,
     ) -> None:
-        self.reading = Reading(labels=as_labels(labels), organ=organ, side=side, flip=flip, input_space=input_space)
+        self.reading = Reading(
+            labels=as_labels(labels),
+            ignore=as_labels(ignore),
+            organ=organ,
+            side=side,
+            flip=flip,
+            input_space=input_space,
+        )
 
     def __call__(self, source: Source) -> Shape:
         return load_shape(source, self.reading)
@@ -102,18 +119,18 @@ class LoadShape(Transform):
 class SelectLabels(Transform):
     """Set all other labels to zero, on the same grid. The later transforms take those that are left as one organ.
 
-    Values are rounded, one-hot channels become a label map, and an image is refused.
+    Values are rounded, one-hot channels become a label map, and an image is refused. `ignore` is `LoadOrgan`'s.
     """
 
-    def __init__(self, labels: Sequence[Label] | Label) -> None:
-        self.labels = as_labels(labels)
+    def __init__(self, labels: Sequence[Label] | Label, *, ignore: Sequence[Label] | Label = ()) -> None:
+        self.reading = Reading(labels=as_labels(labels), ignore=as_labels(ignore))
 
     def __call__(self, mask: MetaTensor | Shape) -> MetaTensor | Shape:
         if isinstance(mask, Shape):
             return mask
 
         mask = settled(mask)
-        return labels_tensor(Selection.from_tensor(mask, Reading(labels=self.labels)), tensor_grid(mask), mask)
+        return labels_tensor(Selection.from_tensor(mask, self.reading), tensor_grid(mask), mask)
 
 
 class CropToOrgan(Regridding):
@@ -138,7 +155,7 @@ class CropToOrgan(Regridding):
 
 
 class CleanMask(Regridding):
-    """Keep the largest piece, or the one on `side`, and fill its cavities and narrow tunnels.
+    """Fill gaps, keep the largest piece, or the one on `side`, and fill its cavities and narrow tunnels.
 
     The result is cropped, with its axes in LPS order. `meta["notes"]` and `meta["warnings"]` say what was dropped.
 
@@ -146,10 +163,13 @@ class CleanMask(Regridding):
         side: Which of two large pieces to take, by the patient's own side.
         label: The organ's labels, or "all". A map of several labels is refused without it, unless `LoadOrgan` or
             `SelectLabels` has chosen them.
+        ignore: As in `LoadOrgan`.
     """
 
-    def __init__(self, side: Side | None = None, *, label: Sequence[Label] | Label = ()) -> None:
-        self.reading = Reading(labels=as_labels(label), side=side)
+    def __init__(
+        self, side: Side | None = None, *, label: Sequence[Label] | Label = (), ignore: Sequence[Label] | Label = ()
+    ) -> None:
+        self.reading = Reading(labels=as_labels(label), ignore=as_labels(ignore), side=side)
 
     def __call__(self, mask: MetaTensor | Shape) -> MetaTensor | Shape:
         if isinstance(mask, Shape):

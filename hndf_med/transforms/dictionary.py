@@ -56,6 +56,7 @@ class LoadOrgand(_InvertibleOverKeys):
         keys: KeysCollection,
         labels: Sequence[Label] | Label = (),
         *,
+        ignore: Sequence[Label] | Label = (),
         organ: str | None = None,
         side: Side | None = None,
         flip: Flip | None = None,
@@ -64,7 +65,9 @@ class LoadOrgand(_InvertibleOverKeys):
         stored_samples: bool = False,
         allow_missing_keys: bool = False,
     ) -> None:
-        load = array.LoadOrgan(labels, organ=organ, side=side, flip=flip, input_space=input_space, margin=margin)
+        load = array.LoadOrgan(
+            labels, ignore=ignore, organ=organ, side=side, flip=flip, input_space=input_space, margin=margin
+        )
         super().__init__(keys, load, allow_missing_keys)
         self.stored_samples = stored_samples
 
@@ -84,13 +87,14 @@ class LoadShaped(OverKeys):
         keys: KeysCollection,
         labels: Sequence[Label] | Label = (),
         *,
+        ignore: Sequence[Label] | Label = (),
         organ: str | None = None,
         side: Side | None = None,
         flip: Flip | None = None,
         input_space: Space | None = None,
         allow_missing_keys: bool = False,
     ) -> None:
-        load = array.LoadShape(labels, organ=organ, side=side, flip=flip, input_space=input_space)
+        load = array.LoadShape(labels, ignore=ignore, organ=organ, side=side, flip=flip, input_space=input_space)
         super().__init__(keys, load, allow_missing_keys)
 
 
@@ -98,9 +102,14 @@ class SelectLabelsd(OverKeys):
     """Apply `SelectLabels`."""
 
     def __init__(
-        self, keys: KeysCollection, labels: Sequence[Label] | Label, *, allow_missing_keys: bool = False
+        self,
+        keys: KeysCollection,
+        labels: Sequence[Label] | Label,
+        *,
+        ignore: Sequence[Label] | Label = (),
+        allow_missing_keys: bool = False,
     ) -> None:
-        super().__init__(keys, array.SelectLabels(labels), allow_missing_keys)
+        super().__init__(keys, array.SelectLabels(labels, ignore=ignore), allow_missing_keys)
 
 
 class CropToOrgand(_InvertibleOverKeys):
@@ -119,9 +128,10 @@ class CleanMaskd(_InvertibleOverKeys):
         side: Side | None = None,
         *,
         label: Sequence[Label] | Label = (),
+        ignore: Sequence[Label] | Label = (),
         allow_missing_keys: bool = False,
     ) -> None:
-        super().__init__(keys, array.CleanMask(side, label=label), allow_missing_keys)
+        super().__init__(keys, array.CleanMask(side, label=label, ignore=ignore), allow_missing_keys)
 
 
 class ExtractSurfaced(OverKeys):

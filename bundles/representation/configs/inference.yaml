@@ -43,6 +43,7 @@ network:
 
 # Each case is a mask, a closed mesh or a preprocessed file. Transforms of masks go between the first two steps.
 label: null
+ignore: null
 side: null
 flip: null
 input_space: null
@@ -52,6 +53,7 @@ choice:
   _target_: hndf_med.bundle.checked
   of: hndf_med.bundle.steps.choice
   label: "@label"
+  ignore: "@ignore"
   organs: $@network.organ_names
   side: "@side"
   flip: "@flip"
@@ -63,6 +65,7 @@ preprocessing:
     - _target_: hndf_med.transforms.LoadOrgand
       keys: label
       labels: $@choice.shared.labels
+      ignore: $@choice.shared.ignore
       organ: $@choice.shared.organ
       side: $@choice.shared.side
       flip: $@choice.shared.flip
@@ -96,6 +99,7 @@ dataset:
 
 # A patient's triplanes are fitted under the network's fixed decoders.
 situs_inversus: null
+repair: null
 
 hybrid:
   _target_: hndf_med.bundle.checked
@@ -109,6 +113,7 @@ fit:
   of: hndf_med.settings.FitSettings
   hybrid: "@hybrid"
   levels: null
+  repair: "@repair"
 
 inferer:
   _target_: hndf_med.bundle.checked
