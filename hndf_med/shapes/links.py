@@ -29,7 +29,7 @@ _END_TO_END = 0.3  # the most of the smaller piece's length that may lie beside 
 # The widest gap, in sizes, by what shows that the pieces belong together:
 _BETWEEN_FACES = 1.0
 _IN_LINE_WITH_LARGE = 1.3  # a network often loses the thin neck of a gland
-_IN_LINE_WITH_SMALL = 0.4
+_IN_LINE = 0.4  # with a piece that may also be an island, or the other side's organ
 _BESIDE_LARGE = 0.2
 
 _FEWEST_BANK_POINTS = 3
@@ -161,11 +161,10 @@ def find_links(pieces: Sequence[Piece], *, is_paired: bool, is_explained: Callab
 
 def _widest_gap(link: Link, long_axis: Array | None) -> float:
     between_faces = _BETWEEN_FACES if link.has_broad_face else 0
-    if link.is_pair:
-        return between_faces
+    is_one_large = link.is_large and not link.is_pair
     if long_axis is not None and link.is_end_to_end(long_axis):
-        return max(between_faces, _IN_LINE_WITH_LARGE if link.is_large else _IN_LINE_WITH_SMALL)
-    return max(between_faces, _BESIDE_LARGE if link.is_large else 0)
+        return max(between_faces, _IN_LINE_WITH_LARGE if is_one_large else _IN_LINE)
+    return max(between_faces, _BESIDE_LARGE if is_one_large else 0)
 
 
 def _long_axis(pieces: Sequence[Piece]) -> Array | None:
