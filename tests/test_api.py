@@ -1,6 +1,4 @@
 import pickle
-import re
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -8,6 +6,7 @@ import pytest
 import pyvista
 import SimpleITK as sitk
 import torch
+from examples import read_page, run_example
 from monai.transforms import LoadImage
 
 import hndf_med
@@ -108,11 +107,6 @@ def test_weights_that_are_not_finite_are_never_saved(tmp_path):
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    text = Path(__file__).parents[1].joinpath("docs/python.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    hndf_med.generate(model="pancreas", count=2, spacing_mm=1.5, out="synthetic")
-    Path("synthetic/masks").rename("masks")
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block, names)
+    names = run_example(read_page("python"))
     assert names["hybrid"].dice > 0.9 and names["in_second"].shape == (3,)

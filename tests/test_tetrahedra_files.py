@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import pyvista
+from examples import read_page, run_example
 
 import hndf_med
 from hndf_med.cli import main
@@ -108,12 +109,7 @@ def test_calculix_finds_a_uniform_pressure_in_every_element(model, sample, quadr
 
 @needs_calculix
 def test_the_tutorial_goes_from_generate_to_a_plot():
-    page = (Path(__file__).parents[1] / "docs" / "simulation.md").read_text(encoding="utf-8")
-    for language, code in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL):
-        if language == "python":
-            exec(code, {})
-        else:
-            run(code.replace("--count 20 --vertices 500", "--count 2 --vertices 300"))
+    run_example(read_page("simulation").replace("--count 12 --vertices 500", "--count 2 --vertices 300"))
 
     forces_mn = [float(row["force_mn"]) for row in read_table(Path("forces.csv"))]
     assert len(forces_mn) == 2

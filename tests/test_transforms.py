@@ -1,14 +1,13 @@
 """The transforms among MONAI's own: inversion, data sets, loaders, and the commands' results."""
 
 import pickle
-import re
 from dataclasses import fields, is_dataclass
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from examples import read_page, run_example
 from made_masks import AFFINE, ball, nifti, organ, save, sphere, together
 from monai import transforms as theirs
 from monai.data import CacheDataset, DataLoader, Dataset, PersistentDataset, decollate_batch
@@ -246,11 +245,8 @@ def test_a_synthetic_organ_is_replaced_and_never_cropped():
 
 def test_the_monai_page_goes_from_a_network_to_a_mesh(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[1] / "docs" / "monai.md").read_text(encoding="utf-8")
-    names = {}
     try:
-        for snippet in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-            exec(snippet, names)
+        names = run_example(read_page("monai"))
     finally:
         set_determinism(None)
 

@@ -1,12 +1,12 @@
-"""The tutorial's own commands, and then the jobs that need a truly registered folder, on the folder that it made."""
+"""The example of docs/study.md, and then the jobs that need a truly registered folder, on the folder that it made."""
 
 import contextlib
-import re
 import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
+from examples import read_page, run_example
 from PIL import Image
 
 from hndf_med.cli import main
@@ -19,8 +19,6 @@ from hndf_med.io.meshes import read_mesh, read_point_data
 from hndf_med.io.tables import read_table
 from hndf_med.jobs.transfer import transfer
 
-ROOT = Path(__file__).resolve().parents[1]
-
 
 def run(command):
     assert main(shlex.split(command.removeprefix("hndf-med "))) == 0
@@ -29,13 +27,8 @@ def run(command):
 @pytest.fixture(scope="module")
 def tutorial(tmp_path_factory):
     work = tmp_path_factory.mktemp("tutorial")
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8"), re.DOTALL)
     with contextlib.chdir(work):
-        for language, code in blocks:
-            if language == "python":
-                exec(code, {})
-            else:
-                run(code)
+        run_example(read_page("study"))
     return work
 
 
