@@ -15,6 +15,7 @@ from docstring_parser import Docstring, DocstringStyle, parse
 
 import hndf_med
 from hndf_med import settings, transforms
+from hndf_med.analysis.study import Study
 from hndf_med.api.results import Scores
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.model.warp import Warp
@@ -30,7 +31,8 @@ INTRODUCTION = """# Python names
 
 # Members that serve the package's own layers, and that a release does not promise to keep.
 INTERNAL = re.compile(
-    r"(Model|Registrations|Samples)\.of|\w+\.(anatomy|organ_model|sampler|arrays|from_arrays|forms|reading)"
+    r"(Model|Registrations|Samples)\.of|CaseResult\.\w+"
+    r"|\w+\.(anatomy|organ_model|model_hash|sampler|arrays|from_arrays|forms|reading|cropped_mask|without_mesh)"
 )
 
 
@@ -41,7 +43,9 @@ def sections() -> Iterator[tuple[str, str, list[Any]]]:
     others = [each for each in exported if each not in jobs and each.__module__ != settings.__name__]
     yield "Models and results", "Import these from `hndf_med`.", others
     yield "Jobs", "Import these from `hndf_med`. Each function is a [command](commands.md).", jobs
-    yield "Values", "Results hold these. You need not import them.", [Grid, Scores, Tetrahedra, Volume, Warp]
+
+    values = [Grid, Scores, Study, Tetrahedra, Volume, Warp]
+    yield "Values", "Results hold these. You need not import them.", values
 
     yield "Transforms", "Import these from `hndf_med.transforms`.", [getattr(transforms, n) for n in transforms.__all__]
 
@@ -59,7 +63,7 @@ def entry(thing: Any) -> Iterator[str]:
     for name, member in members(thing).items():
         is_method = inspect.isroutine(member) and not isinstance(member, cached_property)
         call = f"({', '.join(parameters(getattr(thing, name)))})" if is_method else ""
-        first, *rest = described(member.func if isinstance(member, cached_property) else member)
+        first, *rest = described(member)
         yield f"**`.{name}{call}`**: {first}"
         yield from rest
 

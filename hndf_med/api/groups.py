@@ -61,7 +61,7 @@ class _ByOrgan(Mapping[str, Result], Generic[Result]):
 
 
 class Registrations(_ByOrgan[Registration]):
-    """One patient's organs that have a mesh.
+    """One patient's organs that have a mesh: a mapping from each name to its `Registration`.
 
     Attributes:
         failures: Why each of the others has none, such as that the scan does not show it.
@@ -83,6 +83,7 @@ class Registrations(_ByOrgan[Registration]):
 
     @property
     def status(self) -> Literal["ok", "warning"]:
+        """ "warning" if any organ has a warning or has failed."""
         return "warning" if self.warnings else "ok"
 
     @property
@@ -109,7 +110,7 @@ class Registrations(_ByOrgan[Registration]):
 
 
 class Samples(_ByOrgan[Sample]):
-    """One synthetic patient's organs."""
+    """One synthetic patient's organs: a mapping from each name to its `Sample`."""
 
     @staticmethod
     def of(sample: "Sample | Samples") -> "Samples":

@@ -102,11 +102,11 @@ class Model(nn.Module):
 
     @property
     def hash(self) -> str:
-        """Equal for models whose meshes correspond and are fitted alike."""
+        """Text that is equal for models whose meshes correspond and are fitted alike."""
         return self.anatomy.hash
 
     def with_vertices(self, count: int | None) -> "Model":
-        """The same model with another mesh of each template."""
+        """The same model, with each template remeshed to `count` vertices."""
         anatomy = self.anatomy
         with fitting_mode():
             remeshed = anatomy.with_vertices(count)

@@ -11,9 +11,13 @@ from hndf_med.geometry.spaces import Affine, Array, Faces, Points, apply_affine,
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """Triangles wind anticlockwise seen from outside.
+    """A mesh of triangles, which wind anticlockwise when seen from outside.
 
     The exception is a mirror image that keeps its template's triangles, as under situs inversus: it `is_inside_out`.
+
+    Attributes:
+        vertices: (vertices, 3) coordinates. Those of a result are LPS millimetres.
+        faces: (triangles, 3) vertex numbers.
     """
 
     vertices: Points
@@ -38,29 +42,35 @@ class Surface:
 
     @property
     def vertex_normals(self) -> Points:
-        """By the triangles' winding, so they point inwards if the surface `is_inside_out`."""
+        """Unit normals by the triangles' winding, so they point inwards if the surface `is_inside_out`."""
         return unit(np.stack([self._sum_at_vertices(axis) for axis in self._area_vectors.T], axis=1))
 
     @property
     def outward_normals(self) -> Points:
-        """At the vertices of a closed surface, whichever way its triangles wind."""
+        """Unit normals that point out of a closed surface, whichever way its triangles wind."""
         return -self.vertex_normals if self.is_inside_out else self.vertex_normals
 
     @property
     def area(self) -> float:
+        """The triangles' total area, in square millimetres for a result."""
         return float(self.face_areas.sum())
 
     @property
     def volume(self) -> float:
+        """What a closed surface encloses, in cubic millimetres for a result. It is never negative."""
         return abs(self.signed_volume)
 
     @property
     def is_inside_out(self) -> bool:
+        """Whether the triangles wind clockwise when seen from outside."""
         return self.signed_volume < 0
 
     @property
     def signed_volume(self) -> float:
-        """The sum of (corner - apex) . area vector / 3 over the triangles. Negative if they wind the wrong way."""
+        """The volume, but negative if the surface `is_inside_out`.
+
+        It is the sum of (corner - apex) . area vector / 3 over the triangles.
+        """
         from_apex = self.vertices.take(self.faces[:, 0], axis=0) - self.vertices[0]
         return float(np.einsum("ij,ij->", from_apex, self._area_vectors) / 3)
 
@@ -70,7 +80,7 @@ class Surface:
 
     @cached_property
     def radius(self) -> float:
-        """From `box_centre` to the farthest vertex."""
+        """The distance from the centre of the bounding box to the farthest vertex."""
         return float(np.linalg.norm(self.vertices - self.box_centre, axis=1).max())
 
     @property
@@ -80,6 +90,7 @@ class Surface:
         return directed[directed[:, 0] < directed[:, 1]]
 
     def with_vertices(self, vertices: Points) -> "Surface":
+        """The same triangles on other vertices."""
         return Surface(vertices, self.faces)
 
     def wound_outwards(self) -> "Surface":
@@ -87,7 +98,7 @@ class Surface:
         return Surface(self.vertices, np.ascontiguousarray(self.faces[:, ::-1])) if self.is_inside_out else self
 
     def transformed(self, affine: Affine) -> "Surface":
-        """A mirroring affine also reverses the triangles, so that outside stays outside."""
+        """The mesh under a 4 x 4 affine. One that mirrors also reverses the triangles, so outside stays outside."""
         faces = self.faces if np.linalg.det(affine[:3, :3]) > 0 else np.ascontiguousarray(self.faces[:, ::-1])
         return Surface(apply_affine(affine, self.vertices), faces)
 

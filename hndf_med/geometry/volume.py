@@ -11,13 +11,19 @@ from hndf_med.geometry.spaces import Affine, Array, Points, apply_affine
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """`affine` carries a voxel's index (i, j, k) to its centre in LPS millimetres."""
+    """The size and the place of an image, without its values.
+
+    Attributes:
+        shape: The number of voxels along i, j and k.
+        affine: Carries a voxel's index (i, j, k) to its centre in LPS millimetres.
+    """
 
     shape: tuple[int, ...]
     affine: Affine
 
     @property
     def spacing_mm(self) -> Array:
+        """A voxel's size along i, j and k."""
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
     @property
@@ -32,13 +38,19 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """A mask, a label map or an image, indexed [i, j, k]."""
+    """A mask, a label map or an image. `numpy.asarray` gives its voxels.
+
+    Attributes:
+        voxels: The values, indexed [i, j, k].
+        affine: Carries a voxel's index to its centre in LPS millimetres. nibabel's and MONAI's affines are RAS.
+    """
 
     voxels: Array
     affine: Affine
 
     @property
     def grid(self) -> Grid:
+        """Where the voxels lie."""
         return Grid(self.voxels.shape[:3], self.affine)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:

@@ -36,7 +36,12 @@ def open_mesh(path: Path, *, untagged: str | None = None) -> Mesh:
 
 
 def read_mesh(path: Path, *, untagged: str | None = None) -> Surface:
-    """The mesh in LPS, with its vertices and triangles in the file's order. Polygons are cut into triangles."""
+    """Read a mesh in LPS, with its vertices and triangles in the file's order. Polygons are cut into triangles.
+
+    Args:
+        path: A file in any of the mesh formats that the commands read.
+        untagged: "LPS" or "RAS": the coordinates of a file that does not state its own. LPS if not given.
+    """
     return open_mesh(path, untagged=untagged).surface
 
 

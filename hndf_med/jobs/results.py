@@ -58,11 +58,17 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class BatchResult:
-    """The lines of the cases that a batch was given, and the folder that holds their files and summary.csv."""
+    """What a job that works case by case returns.
+
+    Attributes:
+        folder: The output folder, which holds the cases' files and summary.csv.
+        cases: A line of that summary for each case that the job was given.
+    """
 
     folder: Path
     cases: tuple[CaseResult, ...]
 
     @property
     def failed(self) -> tuple[CaseResult, ...]:
+        """The lines whose status is "failed"."""
         return tuple(case for case in self.cases if case.status == "failed")

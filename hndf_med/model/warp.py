@@ -37,9 +37,11 @@ class Warp:
         return self.model.edge * float(np.linalg.norm((self.pose @ self.model.to_mm)[0, :3]))
 
     def to_patient(self, points_mm: Points) -> Points:
+        """Carry points (..., 3) from the template to the patient."""
         return self._carry(self.model.flow.to_patient, points_mm, self.model.to_mm, self.pose @ self.model.to_mm)
 
     def to_template(self, points_mm: Points) -> Points:
+        """Carry points (..., 3) from the patient to the template."""
         return self._carry(self.model.flow.to_template, points_mm, self.pose @ self.model.to_mm, self.model.to_mm)
 
     def surface(self) -> Surface:
@@ -48,7 +50,7 @@ class Warp:
         return template.with_vertices(self.to_patient(template.vertices).astype(np.float32).astype(float))
 
     def level_set(self) -> Surface:
-        """The zero level of T after eq. 1, by marching cubes."""
+        """The implicit reconstruction: the zero level of the implicit template after eq. 1, by marching cubes."""
         model = self.model
 
         def distances(points_mm: Points) -> Array:

@@ -18,7 +18,14 @@ _HISTORY = "history.csv"
 
 
 def write_report(folder: Path, *, out: Path | None = None, cases: Sequence[str] = (), overwrite: bool = False) -> Path:
-    """Write report.html and contact_sheet.png in `out`, or in the folder itself, and return the former's path."""
+    """Write report.html and contact_sheet.png, and return the former's path.
+
+    Args:
+        folder: What register, train, generate or analyze wrote.
+        out: The folder for the two files. By default they go in `folder`.
+        cases: Show only these registered or generated cases.
+        overwrite: Replace files of those names that hndf-med did not write.
+    """
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"{folder}: is not a folder. Give one that register, train, generate or analyze wrote.")

@@ -38,7 +38,7 @@ class Register(ModelTransform):
     A result that is not ok also issues a `RegistrationWarning`, since nobody may be watching a pipeline's results.
 
     Args:
-        model: pancreas, liver, a trained model's folder or weights, or a loaded model.
+        model: A shipped model's name, a trained model's folder or weights, or a loaded model.
         device: Where to load a model that is given by name.
 
     The other options are those of `Model.register`.

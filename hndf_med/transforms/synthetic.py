@@ -38,7 +38,7 @@ class SynthesizeMask(ModelTransform):
     by another that the same number always gives.
 
     Args:
-        model: pancreas, liver, a trained model's folder, or a loaded model.
+        model: A shipped model's name, a trained model's folder, or a loaded model.
         spatial_size: The grid's voxels, as one number or three. By default, room for nearly every organ.
         spacing_mm: The voxel size, as one number or three. By default, about an 80th of the organ's length.
         seed: Another seed gives other organs.
@@ -131,7 +131,7 @@ class SyntheticMasks(Dataset):
         torch.Size([1, 96, 96, 96])
 
     Args:
-        model: pancreas, liver, a trained model's folder, or a loaded model.
+        model: A shipped model's name, a trained model's folder, or a loaded model.
         count: The number of masks.
         transform: Applied to each item.
 

@@ -37,6 +37,7 @@ class Tetrahedra(VolumeMesh):
 
     @property
     def volumes_mm3(self) -> Array:
+        """Each element's volume."""
         return jacobians(self.nodes, self.elements) / 6
 
     @property
@@ -45,15 +46,18 @@ class Tetrahedra(VolumeMesh):
         return scaled_jacobians(self.nodes, self.elements)
 
     def with_labels(self, source: VolumeSource, name: str = "label", *, names: Mapping[int, str] | None = None) -> Self:
-        """With each element's label in the case's own label map, and a region for each label."""
+        """A copy with each element's label in the case's own label map, and a region for each label."""
         return with_labels(self, source, name, names or {})
 
     def with_image(self, source: VolumeSource, name: str = "image") -> Self:
-        """With each element's mean value in the case's own image, such as its CT."""
+        """A copy with each element's mean value in the case's own image, such as its CT."""
         return with_image(self, source, name)
 
     def to_pyvista(self, space: Space = "LPS") -> "UnstructuredGrid":
-        """Tagged with its space. A region NAME is the point and cell arrays NAME, and the cell array NAME_surface."""
+        """The mesh for PyVista, tagged with its space.
+
+        A region NAME is the point and cell arrays NAME, and the cell array NAME_surface.
+        """
         import pyvista
 
         kind = pyvista.CellType.QUADRATIC_TETRA if self.is_quadratic else pyvista.CellType.TETRA
