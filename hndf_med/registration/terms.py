@@ -114,7 +114,7 @@ class NormalAlignment:
 
     def rematch(self, mesh: Surface, matches: Matches) -> None:
         self._normals = matches.normals[: len(mesh.faces)]
-        self._weights = self.weight * matches.weights[: len(mesh.faces)]
+        self._weights = np.float32(self.weight) * matches.weights[: len(mesh.faces)]
 
     def __call__(self, mesh: Surface, gradient: Points) -> float:
         return normal_alignment(mesh.vertices, mesh.faces, self._normals, self._weights, gradient)
