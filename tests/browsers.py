@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import time
 from base64 import b64decode
@@ -11,6 +12,9 @@ from contextlib import contextmanager
 import pytest
 
 PATIENCE_S = 120
+
+in_firefox_too = pytest.mark.parametrize("browser_name", ["chromium", "firefox"])
+with_poppler = pytest.mark.skipif(not shutil.which("pdftoppm"), reason="needs Poppler's tools on PATH")
 
 
 class Browser:

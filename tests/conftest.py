@@ -1,7 +1,9 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -82,3 +84,37 @@ def torchrun():
         return subprocess.check_output(command, text=True, env=os.environ | loopback)
 
     return run
+
+
+@pytest.fixture
+def browser_name():
+    return "chromium"
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    """Gives the browser of a name, which is started once."""
+    from browsers import BROWSERS
+
+    browsers = {}
+    with ExitStack() as running:
+
+        def started(name):
+            programs, start = BROWSERS[name]
+            if name not in browsers:
+                executable = next(filter(None, map(shutil.which, programs)), None) or pytest.skip(f"needs {name}")
+                browsers[name] = running.enter_context(start(executable, tmp_path_factory.mktemp(name)))
+            return browsers[name]
+
+        yield started
+
+
+@pytest.fixture
+def show(started, browser_name):
+    """Opens a report offline, and fails the test if the page raises an error or asks for anything."""
+    from report_page import ReportPage
+
+    browser = started(browser_name)
+    browser.faults.clear()
+    yield lambda path, **window: ReportPage(browser, path, **window)
+    assert browser.faults == []

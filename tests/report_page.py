@@ -140,3 +140,22 @@ def place_of(selected):
 def size_of(selected):
     """The width and height of the box round a picture's selected pixels."""
     return np.ptp(np.argwhere(selected), axis=0)[::-1] + 1
+
+
+def solid(picture):
+    return picture[..., 3] > 128
+
+
+def red(picture):
+    return picture[..., 0] > 2 * picture[..., 1] + 20
+
+
+def green(picture):
+    return picture[..., 1] > 2 * picture[..., 0] + 20
+
+
+def crosshair_at(overlay):
+    """In pixels from the top left."""
+    blue = solid(overlay) & (overlay[..., 2] > overlay[..., 0] + 120)
+    assert blue.any(), "there is no crosshair"
+    return np.argwhere(blue).mean(axis=0)[::-1]

@@ -92,11 +92,12 @@ def write_registered(folder, cases):
                 surface=case.surface,
                 distance_mm=np.nan_to_num(case.distance_mm),
                 seen=np.isfinite(case.distance_mm),
+                suspect=np.isnan(case.distance_mm),
                 warp=SimpleNamespace(arrays=dict),
             )
             grid = case.mask and case.mask.grid
             write_mesh(mesh_path(staged, name, "vtp"), case.surface)
-            write_fit(staged, Shape(name, case.surface, mask=case.mask, grid=grid, dropped=case.dropped), fit)
+            write_fit(staged, Shape(name, case.surface, mask=case.mask, grid=grid, dropped=case.dropped), fit, None)
         write_table(staged / "summary.csv", [case.row for case in cases])
     return folder
 

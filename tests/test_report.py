@@ -1,4 +1,4 @@
-"""What a report holds and which files it writes. test_report_browser.py has how it looks."""
+"""What a report holds and which files it writes. The tests of its pages have how it looks."""
 
 from types import SimpleNamespace
 

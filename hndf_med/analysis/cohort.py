@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from hndf_med.analysis.organs import Organs
 from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
-from hndf_med.geometry.spaces import Faces, Points
+from hndf_med.geometry.seen import SeenPart
+from hndf_med.geometry.spaces import Array, Faces, Points
 from hndf_med.geometry.surface import Surface, unmirrored
 from hndf_med.registration.exclusions import LeftOut
 
@@ -43,6 +45,7 @@ class Cohort:
         inputs: The folders of results and the files that were read.
         organs: The organs that each mesh is joined from.
         gaps: By case and organ, why it cannot be used. Its vertices are then only a stand-in.
+        seen_parts: By case and organ, what the input shows, where that is not the whole organ.
         notes: What was decided for the user, in sentences.
     """
 
@@ -59,7 +62,19 @@ class Cohort:
     inputs: tuple[Path, ...] = ()
     organs: Organs = field(default_factory=Organs)
     gaps: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    seen_parts: Mapping[str, Mapping[str, SeenPart]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    @cached_property
+    def seen(self) -> Array:
+        """(cases, vertices), false at the vertices that were inferred, or that stand in for a missing organ."""
+        seen = np.ones(self.vertices.shape[:2], bool)
+        for case, own in zip(self.names, seen, strict=True):
+            for organ, part in self.seen_parts.get(case, {}).items():
+                own[self.organs.vertices[organ]] = part.seen
+            for organ in self.gaps.get(case, ()):
+                own[self.organs.vertices[organ]] = False
+        return seen
 
     @property
     def surfaces(self) -> list[Surface]:

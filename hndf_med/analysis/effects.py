@@ -26,7 +26,8 @@ def estimate_effects(
     """An effect for each contrast. If there are several, the omnibus test comes before them."""
     by_name = {case.name: case for case in cases}
     tested = [by_name[name] for name in design.sample.cases]
-    shapes = np.stack([case.vertices for case in tested])
+    seen = np.stack([np.ones(len(mean.vertices), bool) if case.seen is None else case.seen for case in tested])
+    shapes = design.model.without_evidence(np.stack([case.vertices for case in tested]), ~seen)
     found = vertex_test(shapes, mean, design.model, permutations=permutations, rng=rng)
 
     measures = {name: np.array([case.measures[name] for case in tested]) for name in tested[0].measures}

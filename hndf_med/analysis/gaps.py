@@ -15,18 +15,13 @@ _ROUNDS = 4  # of alignment. Scans lie nearly alike, so the first mean is alread
 _PREDICTORS = 2000  # vertices, spread over all organs. More say nothing new of their shapes and places.
 
 
-def presence(gaps: Sequence[Collection[str]], organs: Organs, vertices: int) -> Array:
-    """(cases, vertices), false on the organs that are among each case's `gaps`."""
-    present = np.ones((len(gaps), vertices), bool)
-    for case, lacking in enumerate(gaps):
-        for organ in lacking:
-            present[case, organs.vertices[organ]] = False
-    return present
-
-
 def with_gaps(shapes: Points, gaps: Sequence[Collection[str]], organs: Organs) -> Points:
-    """(cases, vertices, 3) shapes with NaN in place of their stand-ins."""
-    return np.where(presence(gaps, organs, shapes.shape[1])[..., None], shapes, np.nan)
+    """(cases, vertices, 3) shapes with NaN on the organs that are among each case's `gaps`."""
+    shapes = shapes.copy()
+    for shape, lacking in zip(shapes, gaps, strict=True):
+        for organ in lacking:
+            shape[organs.vertices[organ]] = np.nan
+    return shapes
 
 
 def filled(shapes: Points, donors: Points, organs: Organs) -> Points:

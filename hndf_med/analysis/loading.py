@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from hndf_med.analysis.cohort import Cohort, Origin, check_triangles, is_comparable, same_triangles, stacked
-from hndf_med.analysis.registered import Choice, registered_cohort
+from hndf_med.analysis.registered import Choice, registered_cohort, seen_parts
 from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.geometry.surface import Surface
@@ -56,6 +56,7 @@ def load_both_sides(right: str | Path, left: str | Path, choice: Choice = Choice
         mirrored=frozenset(f"{case}_{side}" for side, part in sides for case in part.mirrored),
         origins={f"{c}_{side}": replace(o, side=side) for side, part in sides for c, o in part.origins.items()},
         copies={f"{c}_{side}": f"{other}_{side}" for side, part in sides for c, other in part.copies.items()},
+        seen_parts={f"{c}_{side}": seen for side, part in sides for c, seen in part.seen_parts.items()},
         inputs=first.inputs + second.inputs,
     )
 
@@ -90,13 +91,14 @@ def _plain(folder: Path, like: Surface | None) -> Cohort:
     faces = np.ascontiguousarray(first.faces[:, ::-1]) if np.mean(inside_out) > 0.5 else first.faces
     cohort = stacked(surfaces, like.faces if like and same_triangles(like, first) else faces)
 
-    # The meshes of a registered folder keep their warnings when they are given without it.
+    # The meshes of a registered folder keep their warnings and their inferred parts when they are given without it.
     results = _results_round(folder)
     warnings = results.warnings if results else {}
     warnings = {case: text for case, text in warnings.items() if case in surfaces}
     sides = results.sides if results else {}
     origins = {name: Origin(name, side=sides.get(name, "")) for name in surfaces}
-    return replace(cohort, warnings=warnings, origins=origins, inputs=tuple(files))
+    seen = {case: own for case, own in seen_parts(results).items() if case in surfaces} if results else {}
+    return replace(cohort, warnings=warnings, origins=origins, seen_parts=seen, inputs=tuple(files))
 
 
 def _results_round(folder: Path) -> RegisteredFolder | None:

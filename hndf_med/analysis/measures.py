@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
 
+from hndf_med.geometry.seen import SeenPart
 from hndf_med.geometry.spaces import Array, unit
 from hndf_med.geometry.surface import Surface
 
@@ -38,19 +39,21 @@ class Bands:
         return cls(np.maximum(1 - distance, 0))
 
 
-def measure(surface: Surface, bands: Bands) -> dict[str, float]:
-    """By their columns in measures.csv."""
+def measure(surface: Surface, bands: Bands, seen: SeenPart | None = None) -> dict[str, float]:
+    """By their columns in measures.csv. Of an organ that was partly inferred, only what was `seen` is measured."""
+    areas = surface.vertex_areas * (seen.seen if seen else 1)
     return {
-        VOLUME: surface.volume / 1000,
-        "area_mm2": surface.area,
-        "length_mm": length_mm(surface, bands),
-        "thickness_mm": thickness_mm(surface),
+        VOLUME: seen.volume_ml if seen else surface.volume / 1000,
+        "area_mm2": float(areas.sum()),
+        "length_mm": length_mm(surface, bands, areas),
+        "thickness_mm": thickness_mm(surface, areas),
     }
 
 
-def length_mm(surface: Surface, bands: Bands) -> float:
-    """Of the line through the centres of the bands, carried straight on to the organ's two tips."""
-    weights = bands.weights[bands.weights.any(1)] * surface.vertex_areas
+def length_mm(surface: Surface, bands: Bands, areas: Array) -> float:
+    """Of the line through the centres of the bands, carried straight on to the two tips. Vertices count by `areas`."""
+    weights = bands.weights * areas
+    weights = weights[weights.any(1)]
     centres = weights @ surface.vertices / weights.sum(1, keepdims=True)
     length = np.linalg.norm(np.diff(centres, axis=0), axis=1).sum()
     for end, before in ((0, 1), (-1, -2)):
@@ -59,8 +62,8 @@ def length_mm(surface: Surface, bands: Bands) -> float:
     return float(length)
 
 
-def thickness_mm(surface: Surface) -> float:
-    """The median, by area, of the way straight inward from the surface to the other side."""
+def thickness_mm(surface: Surface, areas: Array) -> float:
+    """The median, by `areas`, of the way straight inward from the surface to the other side."""
     picked = slice(None, None, max(1, len(surface.vertices) // _RAYS))
     inward = -surface.vertex_normals[picked]
     head_start = _RAY_START * surface.radius
@@ -71,5 +74,4 @@ def thickness_mm(surface: Surface) -> float:
     triangles, distances, _ = tree.intersect_ray_first(surface.vertices, surface.faces, starts, inward)
 
     hit = triangles >= 0
-    areas = surface.vertex_areas[picked][hit]
-    return float(head_start + np.quantile(distances[hit], 0.5, weights=areas, method="inverted_cdf"))
+    return float(head_start + np.quantile(distances[hit], 0.5, weights=areas[picked][hit], method="inverted_cdf"))

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hndf_med.analysis.alignment import aligned, cohort_reference
 from hndf_med.analysis.cohort import Cohort
 from hndf_med.analysis.contact import map_contact
-from hndf_med.analysis.gaps import presence
 from hndf_med.analysis.measures import Bands, measure
 from hndf_med.analysis.modes import fit_shape_model, leave_one_out, project
 from hndf_med.analysis.organs import organ_column
@@ -16,7 +16,6 @@ from hndf_med.analysis.quality import model_quality
 from hndf_med.analysis.regions import Regions
 from hndf_med.analysis.study import CaseScore, ShapeModel, Study
 from hndf_med.errors import InputError
-from hndf_med.geometry.procrustes import align_to, procrustes
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.threads import parallel_map
@@ -41,21 +40,23 @@ def model_cohort(
 ) -> tuple[Study, Baseline]:
     """A study, as yet without tests, of the cases that are `used`. The cohort's other cases are scored as new ones."""
     in_model = np.array([name in used for name in cohort.names])
-    own, reference = procrustes(cohort.vertices[in_model], remove_size=remove_size)
+    reference = cohort_reference(cohort, in_model, remove_size=remove_size)
+    shapes = aligned(cohort, reference, remove_size=remove_size)
+
+    own = shapes[in_model]
     model = replace(fit_shape_model(own, cohort.faces, size_removed=remove_size), organs=cohort.organs)
     if not len(model.modes):
         raise InputError(f"all {len(own)} cases have the same shape, so there is nothing to model. Add other cases.")
 
     scores = project(model, own)
-    unseen = leave_one_out(scores)
-    quality = model_quality(model, scores, unseen, rng)
+    held_out = leave_one_out(scores)
+    quality = model_quality(model, scores, held_out, rng)
 
-    own_unusual, spread = cohort_unusual(model, unseen, _presence(cohort)[in_model])
-    aligned = align_to(cohort.vertices, reference, remove_size=remove_size)
-    unusual = new_unusual(model, spread, aligned)
+    own_unusual, spread = cohort_unusual(model, held_out, cohort.seen[in_model])
+    unusual = new_unusual(model, spread, shapes)
     unusual[in_model] = own_unusual
 
-    cases = _scored(cohort, model, aligned, unusual, used, regions)
+    cases = _scored(cohort, model, shapes, unusual, used, regions)
     contact = None
     if cohort.organs.are_several:
         patients = [Surface(vertices, cohort.faces) for vertices in cohort.vertices[in_model]]
@@ -65,43 +66,43 @@ def model_cohort(
 
 def score_cohort(cohort: Cohort, model: ShapeModel, baseline: Baseline) -> tuple[CaseScore, ...]:
     """Score cases against a finished model, which they do not change."""
-    aligned = align_to(cohort.vertices, baseline.reference, remove_size=model.size_removed)
-    return _scored(cohort, model, aligned, new_unusual(model, baseline.spread, aligned), used=(), regions=None)
-
-
-def _presence(cohort: Cohort) -> Array:
-    return presence([cohort.gaps.get(name, ()) for name in cohort.names], cohort.organs, cohort.vertices.shape[1])
+    shapes = aligned(cohort, baseline.reference, remove_size=model.size_removed)
+    return _scored(cohort, model, shapes, new_unusual(model, baseline.spread, shapes), used=(), regions=None)
 
 
 def _scored(
-    cohort: Cohort, model: ShapeModel, aligned: Points, unusual: Array, used: Collection[str], regions: Regions | None
+    cohort: Cohort, model: ShapeModel, shapes: Points, unusual: Array, used: Collection[str], regions: Regions | None
 ) -> tuple[CaseScore, ...]:
     bands = {organ: Bands.along(mean) for organ, mean in model.organs.split(model.mean).items()}
-    present = _presence(cohort)
-    scores_sd = project(model, aligned) / model.mode_sd
+    scores_sd = project(model, shapes) / model.mode_sd
 
     def case_score(index: int) -> CaseScore:
         name = cohort.names[index]
         gaps = tuple(cohort.gaps.get(name, ()))
         surface = Surface(cohort.vertices[index], cohort.faces)
+        seen = cohort.seen_parts.get(name, {})
         measures = {
             organ_column(organ, column): value
             for organ, own in model.organs.split(surface).items()
             if organ not in gaps
-            for column, value in measure(own, bands[organ]).items()
+            for column, value in measure(own, bands[organ], seen.get(organ)).items()
         }
+        if regions:
+            measures |= regions.measure(name, surface, seen.get(""), is_mirrored=name in cohort.mirrored)
+
         return CaseScore(
             name=name,
-            vertices=aligned[index],
-            measures=measures | (regions.measure(name, surface) if regions else {}),
+            vertices=shapes[index],
+            measures=measures,
             scores_sd=scores_sd[index],
-            unusual_sd=unusual[index] * present[index],
-            outlier_score=outlier_score(unusual[index, present[index]]),
+            unusual_sd=unusual[index] * cohort.seen[index],
+            outlier_score=outlier_score(unusual[index, cohort.seen[index]]),
             in_model=name in used,
             warning=cohort.warnings.get(name, ""),
             gaps=gaps,
             side=cohort.origins[name].side if name in cohort.origins else "",
             mirrored=name in cohort.mirrored,
+            seen=cohort.seen[index] if seen or gaps else None,
         )
 
     return tuple(parallel_map(case_score, range(len(cohort.names))))

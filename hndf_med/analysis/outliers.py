@@ -22,27 +22,27 @@ WORTH_A_LOOK = 4.0
 
 @dataclass(frozen=True, eq=False)
 class UsualSpread:
-    """(2, vertices) standard deviations, among cases unseen, of the offset and of what `leading` modes leave of it."""
+    """(2, vertices) SDs of held-out cases: of the offset, and of what `leading` modes leave of it."""
 
     sd_mm: Array
     leading: int
 
 
-def cohort_unusual(model: ShapeModel, unseen: LeaveOneOut, present: Array | None = None) -> tuple[Array, UsualSpread]:
+def cohort_unusual(model: ShapeModel, held_out: LeaveOneOut, present: Array | None = None) -> tuple[Array, UsualSpread]:
     """(cases, vertices) maps of the model's own cases, each against the others only, and the spread for new cases.
 
     Only the (cases, vertices) that are `present` count.
     """
     outward_modes = np.einsum("kvd,vd->kv", model.modes, model.mean.vertex_normals)
-    unexplained = unseen.offsets - unseen.projections.sum(1)
-    outward = np.stack([unseen.offsets, unexplained]) @ outward_modes
+    unexplained = held_out.offsets - held_out.projections.sum(1)
+    outward = np.stack([held_out.offsets, unexplained]) @ outward_modes
 
     present = np.ones(outward.shape[1:], bool) if present is None else present
     outward *= present
     counts = present.sum(axis=0)
     total = np.sum(outward**2, axis=1, keepdims=True)
     others_sd = _steady_sd(total - outward**2, np.maximum(counts - present, 1))
-    spread = UsualSpread(_steady_sd(total, counts)[:, 0], unseen.leading)
+    spread = UsualSpread(_steady_sd(total, counts)[:, 0], held_out.leading)
     return _larger(outward / others_sd), spread
 
 

@@ -12,14 +12,14 @@ _SAMPLES = 1000  # random shapes, as in ShapeWorks
 _SHORTLIST = 8  # cases nearest by root-mean-square distance, among which the nearest by mean distance is sought
 
 
-def model_quality(model: ShapeModel, scores: Array, unseen: LeaveOneOut, rng: np.random.Generator) -> Quality:
+def model_quality(model: ShapeModel, scores: Array, held_out: LeaveOneOut, rng: np.random.Generator) -> Quality:
     """`unseen` is what `leave_one_out` makes of the cohort's `scores`."""
-    leading = unseen.leading
+    leading = held_out.leading
     picked = rng.permutation(len(model.mean.vertices))[:_VERTICES]
     # Coordinate by coordinate, so that the lengths are sums of whole rows.
     modes = model.modes[:, picked].transpose(0, 2, 1).astype(np.float32, order="C")
 
-    unexplained = unseen.offsets[:, None] - np.cumsum(unseen.projections, axis=1)
+    unexplained = held_out.offsets[:, None] - np.cumsum(held_out.projections, axis=1)
     generalisation = np.mean([_mean_length(_displacements(case, modes)) for case in unexplained], axis=0)
 
     samples = rng.standard_normal((_SAMPLES, leading)) * model.mode_sd[:leading]

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from hndf_med.analysis.cohort import same_triangles
 from hndf_med.errors import InputError
+from hndf_med.geometry.seen import SeenPart
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.voxelise import mask_of
@@ -33,20 +34,32 @@ class Regions:
     on_vertices: Array
     inside: Callable[[str, Points], Array] | None = None
 
-    def measure(self, case: str, surface: Surface) -> dict[str, float]:
-        """Each region's volume and area, by their columns in measures.csv. Regions that fill the organ sum to it."""
+    def measure(
+        self, case: str, surface: Surface, seen: SeenPart | None = None, *, is_mirrored: bool = False
+    ) -> dict[str, float]:
+        """Each region's volume and area, by their columns in measures.csv. Regions that fill the organ sum to it.
+
+        Of an organ that was partly inferred, only what was `seen` counts. A surface that `is_mirrored` has been
+        mirrored back from how it was registered.
+        """
         volume_mm3 = surface.volume
         mask = mask_of(surface, np.full(3, np.cbrt(volume_mm3 / _INNER_POINTS)))
         points = apply_affine(mask.affine, np.argwhere(mask.voxels))
+        as_registered = points * [-1, 1, 1] if is_mirrored else points
         if self.inside:
-            labels = self.inside(case, points)
+            labels = self.inside(case, as_registered)
         else:
             labels = self.on_vertices[KDTree(surface.vertices).query(points)[1]]
+
+        areas = surface.vertex_areas
+        if seen:
+            labels = labels * seen.shows(as_registered)
+            areas = areas * seen.seen
 
         measures = {}
         for label, name in self.names.items():
             measures[f"{name}_volume_ml"] = float(np.mean(labels == label)) * volume_mm3 / 1000
-            measures[f"{name}_area_mm2"] = float(surface.vertex_areas[self.on_vertices == label].sum())
+            measures[f"{name}_area_mm2"] = float(areas[self.on_vertices == label].sum())
         return measures
 
 

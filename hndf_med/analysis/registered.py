@@ -10,6 +10,7 @@ from hndf_med.analysis.gaps import filled
 from hndf_med.analysis.organs import Organs, organ_views
 from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
+from hndf_med.geometry.seen import SeenPart
 from hndf_med.geometry.spaces import Points
 from hndf_med.geometry.surface import joined
 from hndf_med.registration.exclusions import LeftOut
@@ -84,7 +85,14 @@ def _one_organ(folder: RegisteredFolder) -> Cohort:
         model_hash=folder.model_hash,
         origins={row["case"]: Origin(row["case"], folder, row.get("side", "")) for row in folder.summary},
         inputs=(folder.path,),
+        seen_parts=seen_parts(folder),
     )
+
+
+def seen_parts(folder: RegisteredFolder) -> dict[str, dict[str, SeenPart]]:
+    """For the cases of one organ that were not seen whole. A folder may have been passed on without its fits."""
+    with_fit = (case for case in folder.cases if folder.fit_file(case).is_file())
+    return {case: {"": part} for case in with_fit if (part := folder.seen_part(case))}
 
 
 def _together(folder: RegisteredFolder, parts: Mapping[str, Cohort], choice: Choice) -> Cohort:
@@ -131,6 +139,11 @@ def _together(folder: RegisteredFolder, parts: Mapping[str, Cohort], choice: Cho
         inputs=(folder.path,),
         organs=organs,
         gaps=gaps,
+        seen_parts={
+            case: own
+            for case in names
+            if (own := {organ: part.seen_parts[case][""] for organ, part in parts.items() if case in part.seen_parts})
+        },
     )
 
 

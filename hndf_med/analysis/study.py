@@ -78,6 +78,7 @@ class CaseScore:
         gaps: The organs for which it has only a stand-in, and so no measures and no `unusual_sd`.
         side: Which of a pair it is.
         mirrored: Whether `vertices` are its mirror image.
+        seen: False at the vertices that are inferred or stand in, and so are not measured or tested. None if none is.
     """
 
     name: str
@@ -91,6 +92,7 @@ class CaseScore:
     gaps: tuple[str, ...] = ()
     side: str = ""
     mirrored: bool = False
+    seen: Array | None = None
 
     @property
     def volume_ml(self) -> float:

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.seen import SeenPart
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
+from hndf_med.geometry.voxelise import mask_of
 from hndf_med.io.cases import Case
 from hndf_med.io.copies import find_copies
 from hndf_med.io.images import NiftiForms
@@ -172,9 +174,13 @@ class RegisteredFolder:
         """The organ's voxels that cleaning left out, cropped. None when the fit holds none."""
         return mask_from("dropped", self._fit(case))
 
-    def filled(self, case: str) -> Volume | None:
-        """The voxels of `mask` that cleaning made up to fill gaps, cropped. None when the fit holds none."""
-        return mask_from("filled", self._fit(case))
+    def seen_part(self, case: str) -> SeenPart | None:
+        """What tells the tissue that was seen from that which was inferred. None if all of it was seen."""
+        arrays = self._fit(case)
+        if arrays["seen"].all() and "seen_mask" not in arrays:
+            return None
+        mask = mask_from("seen_mask", arrays) or mask_from("mask", arrays) or mask_of(self.shape(case).surface)
+        return SeenPart(arrays["vertices"].astype(float), arrays["seen"], mask)
 
     def input_surface(self, case: str) -> Surface | None:
         """The cleaned input, if that was a mesh and the fit holds it."""

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from hndf_med.api.display import as_html, as_pyvista
-from hndf_med.api.masks import result_mask, seen_volume_ml
 from hndf_med.api.precision import fitting_mode
 from hndf_med.errors import refuse
 from hndf_med.geometry.resampling import resampled
+from hndf_med.geometry.seen import SeenPart
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
@@ -20,11 +20,13 @@ from hndf_med.geometry.voxelise import grid_round, mask_of
 from hndf_med.model.organ import CaseSide
 from hndf_med.model.warp import Warp
 from hndf_med.registration.exports import vertex_values
+from hndf_med.registration.masks import result_mask, seen_part
 from hndf_med.registration.register import Fit
 from hndf_med.settings import Space
 from hndf_med.shapes.shape import Shape
 from hndf_med.volumetric.carry import carry
 from hndf_med.volumetric.options import TetrahedraOptions
+from hndf_med.volumetric.sets import with_inferred
 from hndf_med.volumetric.template import volume_template
 from hndf_med.volumetric.tetrahedra import Tetrahedra
 
@@ -63,6 +65,11 @@ class _Warped:
         @property
         def warp(self) -> Warp: ...
 
+    @property
+    def seen_part(self) -> SeenPart | None:
+        """None, since nothing of a synthetic organ is hidden."""
+        return None
+
     def tetrahedra(
         self,
         *,
@@ -73,7 +80,8 @@ class _Warped:
         """The organ filled with the template's tetrahedra, none of them inverted. See `Model.tetrahedra`."""
         options = TetrahedraOptions(element_mm=element_mm, quadratic=quadratic, regions=regions)
         with fitting_mode():
-            return carry(volume_template(self.warp.model, options), self.warp, self.warp.surface())
+            mesh = carry(volume_template(self.warp.model, options), self.warp, self.warp.surface())
+        return with_inferred(mesh, self.seen_part)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,8 +157,14 @@ class Registration(_Warped):
         return self.fit.assd_mm
 
     @cached_property
+    def seen_part(self) -> SeenPart | None:
+        """What tells the tissue that was seen from that which was inferred. None if all of it was seen."""
+        return seen_part(self.shape, self.fit, is_repaired=self.is_repaired)
+
+    @property
     def scores(self) -> Scores:
-        seen_ml = seen_volume_ml(self.shape, self.fit, is_repaired=self.is_repaired)
+        """The overlap with the input, the distance from it, and the volumes and the area."""
+        seen_ml = self.seen_part.volume_ml if self.seen_part else self.shape.volume_ml
         return Scores(self.dice, self.assd_mm, self.surface.volume / 1000, self.surface.area / 100, seen_ml)
 
     @cached_property

@@ -32,8 +32,7 @@ def read_regions(path: Path, cohort: Cohort) -> Regions:
     labels = _labels_within(path, template)
 
     def inside(case: str, points: Points) -> Array:
-        as_registered = points * [-1, 1, 1] if case in cohort.mirrored else points
-        return labels.at(folders[case].warp(cohort.origins[case].case).to_template(as_registered))
+        return labels.at(folders[case].warp(cohort.origins[case].case).to_template(points))
 
     segment_names = {segment.value: segment.name for segment in open_image(path).segments}
     return Regions(_column_names(labels.values, segment_names), labels.at(template.organ.surface.vertices), inside)

@@ -36,6 +36,11 @@ def study_notes(
             "the case's others. Mend those masks, accept warnings with `include=` or `include_warned=True`, or choose "
             "`organs=`."
         )
+    if inferred := [case for case in selection.used if case in cohort.seen_parts]:
+        notes.append(
+            f"{len(inferred)} case(s) were partly inferred ({some(inferred)}). Only what was seen of them is measured "
+            "and tested, and the rest stands in for the mean and the modes."
+        )
     if selection.duplicates:
         repeats = some([f"{case} = {first}" for case, first in selection.duplicates.items()])
         notes.append(

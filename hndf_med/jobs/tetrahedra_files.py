@@ -16,6 +16,7 @@ from hndf_med.propagation.label_maps import read_label_map
 from hndf_med.settings import Space
 from hndf_med.volumetric.carry import carry
 from hndf_med.volumetric.options import FORMATS, TetrahedraFormat, TetrahedraOptions
+from hndf_med.volumetric.sets import with_inferred
 from hndf_med.volumetric.template import volume_template
 from hndf_med.volumetric.tetrahedra import Tetrahedra, write_tetrahedra
 
@@ -89,6 +90,7 @@ class TetrahedraWriter:
         lacking = [kind for kind, cases in self._volumes.items() if case not in cases]
         try:
             mesh = carry(self._templates[result.warp.model.organ], result.warp, result.surface)
+            mesh = with_inferred(mesh, result.seen_part)
             if labels := self._volumes.get("label map", {}).get(case):
                 mesh = _with_labels(mesh, labels)
             if image := self._volumes.get("image", {}).get(case):

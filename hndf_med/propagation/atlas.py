@@ -20,11 +20,15 @@ _COARSENESS_AROUND = 3  # see `carry_voxels`. The flow has no fine detail away f
 
 @dataclass(frozen=True, eq=False)
 class Ballot:
-    """One case's label at each site, and the names and whole volumes of its labels."""
+    """One case's label at each site, and the names and whole volumes of its labels.
+
+    A case has no vote on the sites that are `unseen` in it, and no label there.
+    """
 
     labels: Array
     names: Mapping[int, str] = field(default_factory=dict)
     volumes_ml: Mapping[int, float] = field(default_factory=dict)
+    unseen: Array | None = None
 
 
 def cast_ballot(
@@ -46,7 +50,17 @@ def cast_ballot(
         found[sites.outside] = carry_voxels(
             outside_organ, organ, template, region=region, coarseness=_COARSENESS_AROUND
         )
-    return Ballot(found, names, volumes_ml)
+    if organ.seen_part is None:
+        return Ballot(found, names, volumes_ml)
+
+    def anywhere(points: Points) -> Array:
+        return np.ones(len(points), bool)
+
+    seen = np.empty(sites.count, bool)
+    seen[sites.inside] = carry_voxels(anywhere, organ, template)
+    seen[sites.vertices] = organ.seen_part.seen
+    seen[sites.outside] = carry_voxels(anywhere, organ, template, region=sites.around, coarseness=_COARSENESS_AROUND)
+    return Ballot(found * seen, names, volumes_ml, ~seen)
 
 
 @dataclass(eq=False)
@@ -101,25 +115,31 @@ class Tally:
     def __init__(self, sites: Sites, numbering: Numbering | None = None) -> None:
         self.sites = sites
         self.cases = 0
+        self._abstentions = np.zeros(sites.count, np.uint32)
         self._counts: dict[int, LabelCount] = {}
         self._numbering = numbering or Numbering()
 
     def add(self, ballot: Ballot) -> None:
         self.cases += 1
+        votes_on_column: Array | bool = True
+        if ballot.unseen is not None:
+            self._abstentions += ballot.unseen
+            votes_on_column = ~ballot.unseen[self.sites.vertices]
+
         present = sorted(label_counts(ballot.labels).keys() - {0})
         for value in present:
             name = ballot.names.get(value, "")
             count = self._count_for(value, "" if name == str(value) else name, [*present, *ballot.volumes_ml])
             has_it = ballot.labels == value
             count.at_sites += has_it
-            count.in_columns += has_it[self.sites.columns].any(axis=1)
+            count.in_columns += has_it[self.sites.columns].any(axis=1) & votes_on_column
             count.volumes_ml.append(ballot.volumes_ml.get(value, 0))
 
     def atlas(self) -> "Atlas":
         """Without the labels that never lie in or against the organ."""
         inside = self.sites.inside
         kept = [c for _, c in sorted(self._counts.items()) if c.in_columns.any() or c.at_sites[inside].any()]
-        return Atlas(self.sites, self.cases, kept)
+        return Atlas(self.sites, self.cases, kept, self.cases - self._abstentions)
 
     def _count_for(self, value: int, name: str, present: list[int]) -> LabelCount:
         number = self._numbering.number(value, name, present)
@@ -144,16 +164,20 @@ class Vote:
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
-    """The labels of `cases` cases, on the template. Each share is of all these, with the label or without."""
+    """The labels of `cases` cases, on the template.
+
+    Each share is of the `voters` at its site: the cases whose input shows that place, with the label or without.
+    """
 
     sites: Sites
     cases: int
     labels: list[LabelCount]
+    voters: Array
 
     def vote(self) -> Vote:
         """The arg max of the frequencies, among which is that of no label. A tie goes to the lowest number."""
         voting = slice(self.sites.outside.start)
-        most = np.full(voting.stop, self.cases, np.uint32)
+        most = self.voters[voting].copy()
         for label in self.labels:
             most -= label.at_sites[voting]
 
@@ -162,7 +186,7 @@ class Atlas:
             winners[label.at_sites[voting] > most] = label.value
             np.maximum(most, label.at_sites[voting], out=most)
 
-        agreement = self._share(most)
+        agreement = self._share(most, voting)
         inside, vertices = self.sites.inside, self.sites.vertices
         template = self.sites.template
         return Vote(
@@ -178,7 +202,7 @@ class Atlas:
 
     def projected_frequency(self, label: LabelCount) -> Array:
         """For each vertex, the share of cases that have the label against it, or under it to the organ's middle."""
-        return self._share(label.in_columns)
+        return self._share(label.in_columns, self.sites.vertices)
 
     @cached_property
     def _box(self) -> Box:
@@ -187,5 +211,5 @@ class Atlas:
             labelled |= label.at_sites > 0
         return self.sites.box_holding(labelled)
 
-    def _share(self, cases: Array) -> Array:
-        return (cases / self.cases).astype(np.float32)
+    def _share(self, cases: Array, sites: slice = slice(None)) -> Array:
+        return (cases / np.maximum(self.voters[sites], 1)).astype(np.float32)

@@ -24,6 +24,7 @@ def carry_voxels(
     *,
     region: Volume | None = None,
     coarseness: float = 1,
+    unseen: float = 0,
 ) -> Array:
     """For each voxel of the target's mask, in C order, the value at the place in the source that it comes from.
 
@@ -33,6 +34,7 @@ def carry_voxels(
         target: Where they go.
         region: A mask to fill instead of the target's own.
         coarseness: The flow is followed at points this many half edges apart, and interpolated between them.
+        unseen: The value of the places that the source's input does not show.
     """
     region = region or target.mask
     spacing_mm = coarseness * _FINEST * np.sqrt(target.surface.area)
@@ -44,7 +46,14 @@ def carry_voxels(
         origins = (carry(apply_affine(region.affine, voxels)) for voxels in _in_parts(region.voxels))
     else:
         origins = _interpolated_origins(carry, region, strides)
-    return np.concatenate([read(points) for points in origins])
+
+    def read_seen(points: Points) -> Array:
+        values = read(points)
+        if source.seen_part:
+            values[~source.shows(points)] = unseen
+        return values
+
+    return np.concatenate([read_seen(points) for points in origins])
 
 
 def on_grid(values: Mapping[str, Array], target: MappedOrgan, *, outside: float = 0) -> Volume:

@@ -49,9 +49,16 @@ def _load_landmarks(path: Path, owner: Owner) -> Transferable:
 
     def write(target: MappedOrgan, out: Path) -> Transferred:
         carried = routes.carried(target)
-        kept = np.where(routes.kept(target), numbers, -1)
+        is_seen = routes.seen(target, carried)
+        kept = np.where(routes.kept(target) & is_seen, numbers, -1)
+        unseen = (
+            f"{np.count_nonzero(~is_seen)} point(s) lie where the organ was inferred and not seen, and are left out"
+        )
+        if kept.max() < 0:
+            raise InputError(f"nothing can be carried: {unseen}.")
+
         write_landmarks(out, {name: carried[kept == number] for number, name in enumerate(stored) if number in kept})
-        return Transferred(warnings=routes.losses(target))
+        return Transferred(warnings=routes.losses(target) + ([] if is_seen.all() else [unseen]))
 
     suffix = {".json": ".mrk.json", ".fcsv": ".fcsv"}.get(path.suffix.lower(), ".csv")
     return Transferable(suffix, write, warnings=warnings, organs=routes.used)

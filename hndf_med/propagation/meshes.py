@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hndf_med.errors import InputError
-from hndf_med.geometry.spaces import apply_affine
+from hndf_med.geometry.spaces import Array, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import crossing_pairs
 from hndf_med.io.datasets import Dataset, has_volume_cells, read_dataset, write_dataset
@@ -31,7 +31,7 @@ def load_mesh(path: Path, owner: Owner, *, input_space: Space | None = None) -> 
     is_solid = has_volume_cells(dataset)
     skin = mesh_from_pyvista(dataset, path).surface if dataset.GetMaxSpatialDimension() >= 2 else None
     if skin and not is_solid and (places := _places_in(skin, owner.organ)):
-        return _by_vertex_number(dataset, places)
+        return _by_vertex_number(dataset, places, owner.organ)
 
     outer = skin.vertices if skin else np.array(dataset.points, float)
     mend = owner.mending.of_points(path, outer[:: len(outer) // _MOST_CHECKED + 1])
@@ -66,20 +66,26 @@ def _places_in(mesh: Surface, source: MappedOrgan) -> dict[str, slice]:
     return places if vertices == len(mesh.vertices) and not len(triangles) else {}
 
 
-def _by_vertex_number(dataset: Dataset, places: Mapping[str, slice]) -> Transferable:
+def _by_vertex_number(dataset: Dataset, places: Mapping[str, slice], source: MappedOrgan) -> Transferable:
     def write(target: MappedOrgan, out: Path) -> Transferred:
         shared, losses = reaching(list(places), target)
         points = np.full((dataset.n_points, 3), np.nan)
+        is_seen = np.ones(dataset.n_points, bool)
         for name in shared:
             points[places[name]] = target.organs[name].surface.vertices
+            for organ in (source.organs.get(name), target.organs[name]):
+                if organ and organ.seen_part:
+                    is_seen[places[name]] &= organ.seen_part.seen
         part, numbers = only_points(dataset, np.isfinite(points[:, 0]))
 
         # As the target's own file winds: outwards for either side of a pair, and inside out under situs inversus.
         surface = triangles_of(with_points(part, points[numbers]))
         inside_out = target.surface.is_inside_out and not target.side
         reverse = surface is not None and surface.is_inside_out != inside_out
-        write_dataset(out, with_points(part, points[numbers], mirrored=reverse))
-        return Transferred(warnings=losses)
+        moved = with_points(part, points[numbers], mirrored=reverse)
+        unseen = _mark_unseen(moved, is_seen[numbers])
+        write_dataset(out, moved)
+        return Transferred(warnings=losses + unseen)
 
     return Transferable(".vtp", write, organs=list(places))
 
@@ -90,14 +96,16 @@ def _sheet(dataset: Dataset, routes: Routes, warnings: list[str]) -> Transferabl
 
     def write(target: MappedOrgan, out: Path) -> Transferred:
         part, numbers = only_points(dataset, routes.kept(target))
-        moved = with_points(part, routes.carried(target)[numbers], mirrored=_is_mirrored(routes.source, target))
+        carried = routes.carried(target)
+        moved = with_points(part, carried[numbers], mirrored=_is_mirrored(routes.source, target))
+        unseen = _mark_unseen(moved, routes.seen(target, carried)[numbers])
         write_dataset(out, moved)
 
         crossed = _crossings(moved) - crossed_before
         doubt = f"{crossed} pairs of triangles now cross, since the map bends within them: transfer a finer mesh"
         if len(routes.used) > 1:
             doubt = f"{crossed} pairs of triangles now cross, since the map bends within them or the organs slide"
-        return Transferred(warnings=routes.losses(target) + ([doubt] if crossed > 0 else []))
+        return Transferred(warnings=routes.losses(target) + unseen + ([doubt] if crossed > 0 else []))
 
     return Transferable(".vtp", write, warnings=warnings, organs=routes.used)
 
@@ -105,9 +113,11 @@ def _sheet(dataset: Dataset, routes: Routes, warnings: list[str]) -> Transferabl
 def _solid(grid: Dataset, routes: Routes, warnings: list[str]) -> Transferable:
     def write(target: MappedOrgan, out: Path) -> Transferred:
         part, numbers = only_points(grid, routes.kept(target))
-        points = routes.carried(target)[numbers]
+        carried = routes.carried(target)
+        points = carried[numbers]
         mirrored = _is_mirrored(routes.source, target)
         moved = with_points(part, points, mirrored=mirrored)
+        unseen = _mark_unseen(moved, routes.seen(target, carried)[numbers])
         inverted = inverted_cells(part, points, mirrored=mirrored)
         if inverted.any():
             moved.cell_data.set_array(inverted.astype(np.uint8), _INVERTED)
@@ -118,9 +128,17 @@ def _solid(grid: Dataset, routes: Routes, warnings: list[str]) -> Transferable:
             f"{count} of {part.n_cells} elements are inverted, since the map bends within them, so a solver cannot "
             f"use this mesh as it is: the cell array {_INVERTED} marks them"
         )
-        return Transferred({_INVERTED: count}, routes.losses(target) + ([doubt] if count else []))
+        return Transferred({_INVERTED: count}, routes.losses(target) + unseen + ([doubt] if count else []))
 
     return Transferable(".vtu", write, [_INVERTED], warnings, routes.used)
+
+
+def _mark_unseen(moved: Dataset, is_seen: Array) -> list[str]:
+    """A mesh stays whole, so what lies in inferred tissue is marked and warned of."""
+    if is_seen.all():
+        return []
+    moved.point_data.set_array(is_seen.astype(np.uint8), "seen")
+    return [f"{np.count_nonzero(~is_seen)} points lie where the organ was inferred: the point array seen marks them"]
 
 
 def _is_mirrored(source: MappedOrgan, target: MappedOrgan) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hndf_med.api.folder import RegisteredFolder
 from hndf_med.geometry.resampling import is_same_grid, paste
+from hndf_med.geometry.seen import SeenPart
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface, joined
 from hndf_med.geometry.volume import Grid, Volume
@@ -36,6 +37,7 @@ class MappedOrgan:
         name: The organ's name, if it is one of several.
         spacing_mm: Of the mask that is made where none was registered. By default it suits the organ's size.
         lacking: The templates of the model's organs that the case has no mesh of.
+        seen_part: What its input shows, if some of the organ was inferred.
     """
 
     case: str | None
@@ -49,6 +51,7 @@ class MappedOrgan:
     name: str = ""
     spacing_mm: Array | None = None
     lacking: Mapping[str, Surface] = field(default_factory=dict)
+    seen_part: SeenPart | None = None
 
     @classmethod
     def of(cls, folder: RegisteredFolder, case: str | None) -> "MappedOrgan":
@@ -64,6 +67,7 @@ class MappedOrgan:
             folder.grid(case),
             folder.forms(case),
             folder.sides.get(case, ""),
+            seen_part=folder.seen_part(case),
         )
 
     @property
@@ -79,7 +83,14 @@ class MappedOrgan:
 
     @cached_property
     def mask(self) -> Volume:
+        """Never with tissue that was inferred."""
+        if self.seen_part:
+            return self.seen_part.mask
         return self.registered_mask or mask_of(self.surface, self.spacing_mm)
+
+    def shows(self, points: Points) -> Array:
+        """False for the points in or by tissue that was inferred."""
+        return self.seen_part.shows(points) if self.seen_part else np.ones(len(points), bool)
 
     @property
     def grid(self) -> Grid:

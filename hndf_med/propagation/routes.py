@@ -63,6 +63,14 @@ class Routes:
                 points[own] = self.source.organs[name].carry(self.points[own], target.organs[name])
         return points
 
+    def seen(self, target: MappedOrgan, carried: Points) -> Array:
+        """False for the points that lie in tissue that was inferred, in the source or as `carried` to the target."""
+        is_seen = np.ones(len(carried), bool)
+        for name in self.source.organs.keys() & target.organs.keys():
+            own = self.organs == name
+            is_seen[own] = self.source.organs[name].shows(self.points[own]) & target.organs[name].shows(carried[own])
+        return is_seen
+
     def losses(self, target: MappedOrgan) -> list[str]:
         return [
             f"{count} point(s) belong to {name} and are left out, since {lacks.case} has no mesh of it"

@@ -84,7 +84,7 @@ def _load_image(path: Path, stored: Volume, owner: Owner) -> Transferable:
 
     def write(target: MappedOrgan, out: Path) -> Transferred:
         shared, losses = reaching(covered, target)
-        carried = {name: carry_voxels(read, source.organs[name], target.organs[name]) for name in shared}
+        carried = {name: carry_voxels(read, source.organs[name], target.organs[name], unseen=lowest) for name in shared}
         write_volume(out, on_grid(carried, target, outside=lowest), forms=target.forms)
         return Transferred(warnings=losses)
 

@@ -14,6 +14,7 @@ from hndf_med.io.particles import write_particles
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.fields import field_grid, sample_field
 from hndf_med.registration.fit_files import mesh_path, write_fit
+from hndf_med.registration.masks import seen_part
 from hndf_med.registration.reconstruction import reconstruct
 from hndf_med.registration.register import Fit
 from hndf_med.settings import FitSettings
@@ -36,7 +37,8 @@ def write_case(
     """Write the mesh, the fit and the `extras`: fields, particles, implicit."""
     name = shape.name
     write_mesh(mesh_path(folder, name, mesh_format), fit.outward_surface, point_data=vertex_values(fit), space=space)
-    write_fit(folder, shape, fit)
+    seen = seen_part(shape, fit, is_repaired=settings.repair)
+    write_fit(folder, shape, fit, seen.mask if seen else None)
 
     if "fields" in extras:
         _write_fields(folder / "fields", model.template_mm, shape, fit)

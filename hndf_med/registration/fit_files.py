@@ -21,7 +21,7 @@ MODEL_COPY = "model.pt"
 WARP = "warp."
 
 _KIND = "fit"
-_VERSION = 2  # which added `suspect`, and the voxels of the mask that were `filled` in
+_VERSION = 2  # which added `suspect`, and `seen_mask`, since `mask` may now hold voxels that were filled in
 
 
 def result_name(case: str, organ: str, organs: Collection[str]) -> str:
@@ -37,7 +37,7 @@ def fit_path(folder: Path, case: str) -> Path:
     return folder / "fits" / f"{case}.npz"
 
 
-def write_fit(folder: Path, shape: Shape, fit: "Fit") -> None:
+def write_fit(folder: Path, shape: Shape, fit: "Fit", seen_mask: Volume | None) -> None:
     """Keep what a mesh file cannot always hold, and enough of the input that it need not be read again."""
     arrays = _mesh_arrays(fit.surface, fit.warp, fit.distance_mm, fit.seen, fit.suspect)
     if shape.mask is not None and shape.grid is not None:
@@ -45,8 +45,8 @@ def write_fit(folder: Path, shape: Shape, fit: "Fit") -> None:
     else:
         arrays["input.vertices"] = shape.surface.vertices.astype(np.float32)
         arrays["input.faces"] = shape.surface.faces.astype(np.int32)
-    for name in ("dropped", "filled"):
-        if region := getattr(shape, name):
+    for name, region in (("dropped", shape.dropped), ("seen_mask", seen_mask)):
+        if region:
             arrays |= _mask_arrays(name, region)
     if shape.forms is not None:
         arrays |= shape.forms.to_arrays()

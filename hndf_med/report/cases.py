@@ -29,9 +29,10 @@ class ShownCase:
         organ: Empty if there is only one.
         vertices: Its mesh, with the triangles of the organ's reference.
         values: What the section's scale colours.
-        unseen: True at the vertices that the scan did not show.
+        unseen: True at the vertices that were inferred.
         reasons: What sets the case apart. Each is listed on its own line.
         note: Small print.
+        suspect: From 0 to 1 at each vertex, how likely it is that the input is wrong there.
     """
 
     name: str
@@ -41,6 +42,7 @@ class ShownCase:
     unseen: Array | None = None
     reasons: Sequence[str] = ()
     note: str = ""
+    suspect: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,14 @@ class PackedCase:
     vertices: PackedField | None
     values: PackedField | None
     unseen: PackedField | None
+    suspect: PackedField | None
     mask: PackedMask | None = None
     dropped: PackedPieces | None = None
 
     @property
     def size(self) -> int:
         """In bytes."""
-        parts = (self.vertices, self.values, self.unseen, self.mask)
+        parts = (self.vertices, self.values, self.unseen, self.suspect, self.mask)
         return sum(len(part.data) for part in parts if part) + (self.dropped.size if self.dropped else 0)
 
 
@@ -134,8 +137,8 @@ class _Packer:
         return PackedReference(rgb, self._topology.packed, self._topology.field(self._mesh.vertices), self._kept)
 
     def pack(self, case: ShownCase) -> PackedCase:
-        vertices, values, unseen = map(self._field, (case.vertices, case.values, case.unseen))
-        return PackedCase(case.name, case.organ, case.reasons, case.note, self._number, vertices, values, unseen)
+        fields = map(self._field, (case.vertices, case.values, case.unseen, case.suspect))
+        return PackedCase(case.name, case.organ, case.reasons, case.note, self._number, *fields)
 
     def _field(self, values: Array | None) -> PackedField | None:
         if values is None:

@@ -13,16 +13,20 @@ ORGAN = Column("organ", "Organ")
 SIDE = Column("side", "Side")
 STATUS = Column("status", "Status")
 VOLUME = Column("volume_ml", "Volume (mL)", 1)
+PLAUSIBILITY = Column("plausibility", "Plausibility", 3, p_value=True)
 SCORES = (Column("dice", "Dice", 3), Column("assd_mm", "Mean distance (mm)", 2))
 
 _STATUSES: dict[Tone, str] = {"ok": "OK", "warning": "Warning", "failed": "Failed"}
 
 
 def worst_first(rows: Sequence[Row]) -> list[Row]:
-    """Failed cases, then the others that are not ok; within each, the largest mean distance first."""
+    """Failed cases, then the others that are not ok; within each, by plausibility and then by mean distance."""
 
-    def rank(row: Row) -> tuple[bool, bool, float]:
-        return row.get("status") != "failed", row.get("status") == "ok", -(number(row.get("assd_mm")) or 0)
+    def rank(row: Row) -> tuple[bool, bool, float, float]:
+        status = row.get("status")
+        plausibility = number(row.get(PLAUSIBILITY.key))
+        assd_mm = number(row.get("assd_mm")) or 0
+        return status != "failed", status == "ok", 1 if plausibility is None else plausibility, -assd_mm
 
     return sorted(rows, key=rank)
 

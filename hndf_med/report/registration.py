@@ -13,6 +13,7 @@ from hndf_med.report.document import write_document
 from hndf_med.report.fits import (
     CASE,
     ORGAN,
+    PLAUSIBILITY,
     SCORES,
     SIDE,
     STATUS,
@@ -29,6 +30,8 @@ from hndf_med.report.sheet import SHEET_CASES, position_colours, remove_our_shee
 from hndf_med.threads import parallel_map
 
 _LARGEST = Column("largest_mm", "Largest distance (mm)", 1)
+_SEEN = Column("seen_ml", "Seen (mL)", 1)
+_SUSPECT_STEP = 0.05  # finer shades cannot be told apart, and would fill the page with noise
 _SHORTEST_SCALE_MM = 0.5  # below a voxel, colour would make good fits look bad
 
 
@@ -58,7 +61,7 @@ def write_registration_report(path: Path, sheet: Path, folder: RegisteredFolder,
     section = cases_section(
         "Cases, worst first",
         "Click a case, or press Down and Up. Click a heading to sort.",
-        columns=[CASE, ORGAN, SIDE, STATUS, *SCORES, _LARGEST, VOLUME],
+        columns=[CASE, ORGAN, SIDE, STATUS, PLAUSIBILITY, *SCORES, _LARGEST, VOLUME, _SEEN],
         rows=rows,
         cases=packed,
         reference_name="Template",
@@ -93,6 +96,9 @@ def _measured(row: Row, views: Mapping[str, RegisteredFolder]) -> tuple[Row, Sho
     seen = folder.seen(name)
 
     measures = {VOLUME.key: surface.volume / 1000, _LARGEST.key: distance_mm.max(where=seen, initial=0)}
+    if not seen.all():
+        measures[_SEEN.key] = row.get("seen_volume_ml")
+
     case = ShownCase(
         name,
         organ,
@@ -101,6 +107,7 @@ def _measured(row: Row, views: Mapping[str, RegisteredFolder]) -> tuple[Row, Sho
         unseen=None if seen.all() else ~seen,
         reasons=reasons_of(row),
         note=row.get("notes", ""),
+        suspect=np.round(folder.suspect(name) / _SUSPECT_STEP) * _SUSPECT_STEP,
     )
     return {**row, **measures}, case
 

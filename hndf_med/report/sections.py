@@ -141,11 +141,10 @@ def cases_section(
     cases: PackedCases,
     reference_name: str,
     scale: Scale | None = None,
-    unseen_legend: str = "Beyond the scan, so inferred",
 ) -> Section:
     """A table with a case to look at for each row. The positions of the cases' references can colour them."""
     content = {"table": _table(columns, rows), **vars(cases), "reference_name": reference_name, "scale": scale}
-    return Section("cases", title, note, content | {"unseen_legend": unseen_legend})
+    return Section("cases", title, note, content)
 
 
 def maps_section(

@@ -7,7 +7,6 @@ import numpy as np
 
 from hndf_med.analysis.contact import CONTACT_MM, USUAL_SHARE, Contact
 from hndf_med.analysis.findings import Effect, Omnibus, SurfaceTest
-from hndf_med.analysis.gaps import presence
 from hndf_med.analysis.measures import VOLUME
 from hndf_med.analysis.organs import organ_column
 from hndf_med.analysis.outliers import WORTH_A_LOOK
@@ -219,7 +218,7 @@ def _cases(study: Study) -> Section:
         reasons = [] if case.in_model else ["Scored, but not part of the model."]
         reasons += filter(None, case.warning.split("; "))
         reasons += [f"Lacks {', '.join(case.gaps)}."] if case.gaps else []
-        unseen = ~presence([case.gaps], study.organs, len(case.vertices))[0] if case.gaps else None
+        unseen = None if case.seen is None else ~case.seen
         note = "Drawn as its mirror image, so L and R are swapped." if case.mirrored else ""
         return ShownCase(case.name, "", case.vertices, case.unusual_sd, unseen, reasons, note)
 
@@ -232,6 +231,5 @@ def _cases(study: Study) -> Section:
         rows=rows,
         cases=pack_cases(list(map(shown, cases)), {"": mean}),
         reference_name="Mean shape",
-        unseen_legend="Missing, so predicted from the other organs",
         scale=Scale("Deviation", "SD", 5, legend, signed=True),
     )

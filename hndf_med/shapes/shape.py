@@ -54,6 +54,13 @@ class Shape:
     filled: Volume | None = None
     ignored: Volume | None = None
 
+    @property
+    def volume_ml(self) -> float:
+        """Of the mask's voxels, or else within the mesh."""
+        if self.mask is None:
+            return self.surface.volume / 1000
+        return float(np.count_nonzero(self.mask.voxels) * self.mask.grid.voxel_mm3 / 1000)
+
     def is_filled(self, points: Points) -> Array:
         """Which points lie in or against a filled gap."""
         return _is_against(self.filled, points)

@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.seen import SeenPart
 from hndf_med.geometry.spaces import Array
 from hndf_med.io.volume_meshes import BOUNDARY, ORGAN, Region, VolumeMesh
 
@@ -33,6 +34,15 @@ def region_of_cells(mesh: VolumeMesh, has_triangle: Array, has_element: Array) -
     elements = np.flatnonzero(has_element)
     holders = mesh.triangles[triangles] if len(has_element) == mesh.triangle_count else mesh.elements[elements]
     return Region(np.union1d(holders, mesh.triangles[triangles]), triangles, elements)
+
+
+def with_inferred(mesh: Mesh, seen: SeenPart | None) -> Mesh:
+    """With the set `inferred`, of the triangles and elements that the input does not show, if there are any."""
+    if seen is None:
+        return mesh
+    has_triangle = ~seen.seen[mesh.triangles[:, :3]].all(1)
+    has_element = ~seen.shows(mesh.nodes[mesh.elements[:, :4]].mean(1))
+    return with_regions(mesh, [("inferred", region_of_cells(mesh, has_triangle, has_element))], "`regions=`")
 
 
 def with_regions(mesh: Mesh, regions: Iterable[tuple[str, Region]], source: Path | str) -> Mesh:

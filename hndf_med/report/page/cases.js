@@ -6,7 +6,8 @@ const caseOpeners = new Map();
 /** A table of cases beside the selected one. A case is unpacked only when it is selected. */
 async function casesSection({ table: content, cases, references, ...colouring }) {
   const shapes = await Promise.all(references.map(readReference));
-  const detail = new CaseDetail(colouring, (row) => table.select(row));
+  const hasSuspect = cases.some(({ suspect }) => suspect);
+  const detail = new CaseDetail({ ...colouring, hasSuspect }, (row) => table.select(row));
 
   /** The other organs of a row's patient. */
   const siblingsOf = (row) => [...cases.keys()].filter((at) => at !== row && cases[at].name === cases[row].name);
@@ -64,6 +65,7 @@ async function readCase(packed, reference) {
     mesh: packed.vertices && (await readMesh(packed.vertices)),
     values: packed.values && (await readField(packed.values)),
     unseen: packed.unseen && (await readField(packed.unseen)),
+    suspect: packed.suspect && (await readField(packed.suspect)),
     mask: packed.mask && (await readMask(packed.mask)),
     dropped: packed.dropped && (await readPieces(packed.dropped)),
   };

@@ -1,3 +1,5 @@
+const SUSPECT_SCALE = { name: "Suspect", unit: "", limit: 1, legend: "How likely it is that the input is wrong there." };
+
 /** One case: its reasons, its mesh in a choice of colours, the patient's other organs, and its slices. */
 class CaseDetail {
   #heading = html("h3");
@@ -13,16 +15,18 @@ class CaseDetail {
   #openRow;
 
   /** `scale`, if there is one, colours the cases' values. `openRow` is given the row of an organ that is clicked. */
-  constructor({ scale, reference_name: referenceName, unseen_legend: unseenLegend }, openRow) {
+  constructor({ scale, reference_name: referenceName, hasSuspect }, openRow) {
     this.#openRow = openRow;
     const byPosition = ({ reference }) => positionPaint(reference.mesh);
     const onReference = (shown) => ({ mesh: shown.reference.mesh, paint: byPosition(shown), title: referenceName });
     const byValue = ({ values, unseen }) => {
       const paint = valuePaint(values, scale);
-      return unseen ? withUnseen(paint, unseen, unseenLegend) : paint;
+      return unseen ? withUnseen(paint, unseen) : paint;
     };
+    const bySuspect = ({ suspect }) => valuePaint(suspect, SUSPECT_SCALE);
     this.#colourings = [
       ...(scale ? [{ name: scale.name, paint: byValue }] : []),
+      ...(hasSuspect ? [{ name: SUSPECT_SCALE.name, paint: bySuspect }] : []),
       { name: "Plain", paint: ({ reference }) => plainPaint(reference.rgb) },
       { name: `${referenceName} position`, paint: byPosition, beside: onReference },
     ];
@@ -55,7 +59,7 @@ class CaseDetail {
     if (mesh) this.#paint();
     else if (neighbours.length) this.#viewer.show([{ ...neighbours[0], pieces: neighbours.slice(1) }], { title: name });
 
-    const point = mask && (dropped?.large ? dropped.inside : mesh.point(this.#largestVertex()));
+    const point = mask && (dropped?.large ? dropped.inside : mesh.point(this.#firstLook()));
     this.#slices.show({ mesh, mask, dropped, neighbours, point });
   }
 
@@ -79,7 +83,19 @@ class CaseDetail {
     else this.#openRow(piece.row);
   }
 
-  /** Where the values are furthest from zero, within the scan. */
+  /** The middle of what was inferred, if anything was, and else the largest value. */
+  #firstLook() {
+    const { mesh, unseen, suspect } = this.#case;
+    if (!unseen || !suspect) return this.#largestVertex();
+
+    const inferred = [...unseen.keys()].filter((vertex) => unseen[vertex] > 0.5);
+    const sum = inferred.reduce((total, vertex) => along(total, mesh.point(vertex), 1), [0, 0, 0]);
+    const middle = scaled(sum, 1 / inferred.length);
+    const closeness = (at) => -Math.hypot(...difference(mesh.point(inferred[at]), middle));
+    return inferred[bestIndex(inferred.length, closeness)] ?? this.#largestVertex();
+  }
+
+  /** Where the values are furthest from zero, among the vertices that were seen. */
   #largestVertex() {
     const { values, unseen } = this.#case;
     return bestIndex(values.length, (vertex) => (unseen?.[vertex] > 0.5 ? 0 : Math.abs(values[vertex])));

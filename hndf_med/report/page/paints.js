@@ -103,10 +103,10 @@ function withOutline(paint, region, label) {
 }
 
 /** `paint` without the vertices at which `unseen` is 1. */
-function withUnseen(paint, unseen, label) {
-  const key = { rgb: UNSEEN_RGB, label };
+function withUnseen(paint, unseen) {
+  const key = { rgb: UNSEEN_RGB, label: "Inferred, and not seen" };
   return {
     ...overpainted(paint, key, (fragment) => fragment.interpolate(unseen) > 0.5),
-    describe: (vertex) => (unseen[vertex] > 0.5 ? "not in the scan" : paint.describe(vertex)),
+    describe: (vertex) => (unseen[vertex] > 0.5 ? "inferred" : paint.describe(vertex)),
   };
 }

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hndf_med.geometry.resampling import resampled
+from hndf_med.geometry.seen import SeenPart
 from hndf_med.geometry.spaces import Array, affine_from, apply_affine
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import grid_round, voxelise
@@ -32,16 +33,18 @@ def result_mask(shape: Shape, fit: Fit, grid: Grid, *, is_repaired: bool) -> Vol
     return Volume(fitted ^ _suspect(fitted & ~given, box, fit), box.affine)
 
 
-def seen_volume_ml(shape: Shape, fit: Fit, *, is_repaired: bool) -> float:
-    """The input's volume, without the gaps that cleaning filled and without what repair took away."""
-    volume_mm3 = shape.surface.volume
+def seen_part(shape: Shape, fit: Fit, *, is_repaired: bool) -> SeenPart | None:
+    """None if the input shows the whole organ."""
+    if fit.seen.all() and shape.filled is None:
+        return None
+
+    grid = shape.mask.grid if shape.mask else grid_round(shape.surface)
+    voxels = _input_voxels(shape, grid)
+    if is_repaired:
+        voxels ^= _suspect(voxels & ~voxelise(fit.surface, grid), grid, fit)
     if shape.filled:
-        volume_mm3 -= np.count_nonzero(shape.filled.voxels) * shape.filled.grid.voxel_mm3
-    if is_repaired and not fit.seen.all():
-        grid = shape.mask.grid if shape.mask else grid_round(shape.surface)
-        taken = _suspect(_input_voxels(shape, grid) & ~voxelise(fit.surface, grid), grid, fit)
-        volume_mm3 -= np.count_nonzero(taken) * grid.voxel_mm3
-    return float(volume_mm3 / 1000)
+        voxels &= ~resampled(shape.filled, grid)
+    return SeenPart(fit.surface.vertices, fit.seen, Volume(voxels, grid.affine))
 
 
 def _input_voxels(shape: Shape, grid: Grid) -> Array:

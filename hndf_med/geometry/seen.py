@@ -1,0 +1,41 @@
+"""The part of a fitted organ that its input shows, as against the part that was inferred."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from hndf_med.geometry.resampling import nearest_values
+from hndf_med.geometry.spaces import Array, Points
+from hndf_med.geometry.volume import Volume
+
+
+@dataclass(frozen=True, eq=False)
+class SeenPart:
+    """What was seen of an organ that was not seen whole.
+
+    Attributes:
+        vertices: The fitted mesh's.
+        seen: For each of them, whether the input shows the organ's own surface there.
+        mask: The input's voxels, without those that were filled in or that repair took away.
+    """
+
+    vertices: Points
+    seen: Array
+    mask: Volume
+
+    @property
+    def volume_ml(self) -> float:
+        return float(np.count_nonzero(self.mask.voxels) * self.mask.grid.voxel_mm3 / 1000)
+
+    def shows(self, points: Points) -> Array:
+        """Which points lie in the mask, or else closest to a vertex that was seen."""
+        is_shown = nearest_values(self.mask, points)
+        outside = np.flatnonzero(~is_shown)
+        is_shown[outside] = self.seen[self._tree.query(points[outside], eps=0.05)[1]]
+        return is_shown
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.vertices, leafsize=32, balanced_tree=False, compact_nodes=False)  # quick for far points
