@@ -136,6 +136,9 @@ class HybridSettings(_Checked):
     Attributes:
         steps: Adam steps; none by default, because the shape prior gives a better start sooner.
         points: Near-surface samples in each step.
+        extra_samples: Drawn besides the shape's own, and closer to its surface.
+        near_weight: The weight that the near-surface samples rise to (eq. 9).
+        last_clamp: Their distances are clamped at 0.1 of the template's radius at first, and at this in the end.
         grid: Use the regular grid's samples. Without them supervision is local only.
         learning_rate: Adam's, at the start, in each stage's texels.
         jacobian: The weight of eq. 10.
@@ -143,10 +146,13 @@ class HybridSettings(_Checked):
         regularisation: The weights of eq. 8.
     """
 
-    _needed = "points"
+    _needed = "points last_clamp"
 
     steps: int = 0
     points: int = 4096
+    extra_samples: int = 0
+    near_weight: float = 1.0
+    last_clamp: float = 0.1
     grid: bool = True
     learning_rate: float = 0.03
     jacobian: float = 0.1
@@ -183,7 +189,7 @@ class TrainSettings(_Checked):
         epochs: Passes of joint training (eq. 6) over the cohort.
         most_cases: Joint training holds this many cases at most, which bounds its memory. All other steps use all.
         points: SDF samples of each case in a step.
-        learning_rate: Adam's, at the start of joint training.
+        learning_rate: Adam's, at the start of joint training, before a factor for each thing that is learned.
         regularisation: The weights of eq. 8.
         guide_epochs: Passes over the cohort that train the guide, when there are landmarks or parts.
     """
@@ -193,7 +199,7 @@ class TrainSettings(_Checked):
     averaging_rounds: int = 3
     epochs: int = 60
     most_cases: int = 128
-    points: int = 4096
+    points: int = 1024
     learning_rate: float = 0.002
     regularisation: Regularisation = Regularisation()
     guide_epochs: int = 400

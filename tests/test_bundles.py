@@ -291,7 +291,7 @@ def test_the_jobs_own_errors_are_one_line_and_failed_cases_give_status_1():
 
 def test_the_papers_recipe_overlays_both_configs(given):
     run([str(TRAIN), str(TRAIN.with_name("paper.yaml"))], "training --data d.nii --output_dir o")
-    assert [decoder.stage.decoder for decoder in given["network"].organ_model.flow.decoders] == ["mlp"]
+    assert [decoder.stage.decoder for decoder in given["network"].organ_model.flow.decoders] == ["mlp"] * 3
     run([str(REGISTER), str(TRAIN.with_name("paper.yaml"))], "registration --data d.nii --output_dir o")
     fit = given["inferer"].fit
     assert fit.hybrid.steps and fit.hybrid.grid and not fit.levels

@@ -1,8 +1,36 @@
 """The pieces of the paper's own recipe: many shapes at once, SDF supervision, and joint training."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 import torch
 from test_flow import KINDS, random_decoder
+
+from hndf_med.geometry.distance import signed_distance
+from hndf_med.geometry.spaces import apply_affine
+from hndf_med.model.organ import OrganModel
+from hndf_med.model.weights import load_organ_model
+from hndf_med.registration.hybrid import PosedSamples, fit_hybrid, hybrid_samples
+from hndf_med.settings import HybridSettings, TrainSettings
+from hndf_med.shapes.samples import sdf_samples
+from hndf_med.shapes.shape import Shape
+from hndf_med.training.joint import train_jointly
+from hndf_med.training.patients import Patient
+from hndf_med.training.run import Run
+
+
+@pytest.fixture(scope="module")
+def model():
+    return load_organ_model("pancreas")
+
+
+def bent(model, amount, grid=8):
+    """A shape in model space, and a few samples of it."""
+    vertices = model.scaffold.vertices
+    shape = Shape("bent", model.scaffold.with_vertices(vertices + amount * np.sin(3 * vertices[:, ::-1])))
+    return shape, sdf_samples(shape, near=2000, grid=grid)
 
 
 @KINDS
@@ -10,3 +38,36 @@ def test_a_decoder_gives_each_of_several_shapes_its_own_table(kind):
     decoder, planes = random_decoder(kind, upsampling=2)
     tables = decoder.fused_inputs(torch.stack([planes, -2 * planes]))[0].detach()
     assert tables[1].numpy() == pytest.approx(decoder.fused_inputs(-2 * planes)[0].detach().numpy(), abs=1e-5)
+
+
+@pytest.mark.parametrize("grid", [2, 23])
+def test_a_shape_is_fitted_in_a_batch_as_it_is_alone(model, grid):
+    shapes = [PosedSamples.of(model, bent(model, amount, grid)[1], np.eye(4)) for amount in (0.03, -0.05)]
+    settings = HybridSettings(steps=4, points=700, last_clamp=0.05)
+
+    first, second = fit_hybrid(model, shapes, settings)
+    [alone] = fit_hybrid(model, shapes[1:], settings)
+    for other, together, single in zip(first, second, alone, strict=True):
+        assert (together - single).abs().mean() < 0.01 * (together - other).abs().mean()
+
+
+def test_extra_samples_are_exact_and_closer_to_the_surface(model):
+    shape, own = bent(model, 0.03)
+    assert hybrid_samples(shape, HybridSettings(), own) is own
+
+    samples = hybrid_samples(shape, HybridSettings(extra_samples=6000), own)
+    exact = signed_distance(shape.surface, apply_affine(samples.to_patient, samples.near[:, :3]))
+    assert samples.near[:, 3] * samples.radius_mm == pytest.approx(exact, abs=1e-5)
+    assert len(samples.near) == 8000
+    assert np.median(np.abs(samples.near[:2000, 3])) < 0.6 * np.median(np.abs(own.near[:, 3]))
+
+
+def test_joint_training_changes_every_decoder_that_the_fits_reach(model, tmp_path):
+    model = replace(model, template=model.scaffold, even=model.scaffold)  # which spares it a new mesh
+    patients = [Patient("", lambda amount=amount: bent(model, amount)) for amount in (0.03, -0.05)] * 2
+    fit = SimpleNamespace(code=model.flow.zero_code()[:2], pose=SimpleNamespace(to_model=np.eye(4)))
+    run = Run(tmp_path, 0, torch.device("cpu"))
+
+    trained = train_jointly(model, patients, [fit] * 4, TrainSettings(epochs=4, points=200), run)
+    before, after = model.flow.state_dict(), OrganModel.from_state(trained.state()).flow.state_dict()
+    assert [name for name in before if torch.equal(before[name], after[name])] == ["stages.2.normals"]

@@ -1,57 +1,116 @@
 """Fitting by SDF samples: the paper's hybrid supervision (section 4.2.2)."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from hndf_med.flow.flow import Code
 from hndf_med.geometry.spaces import Affine, Array, apply_affine
+from hndf_med.geometry.surface import Surface
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration import losses
 from hndf_med.settings import HybridSettings
-from hndf_med.shapes.samples import SdfSamples
+from hndf_med.shapes.samples import SdfSamples, near_samples, sdf_samples
+from hndf_med.shapes.shape import Shape
 
-_GRID_STEP = 2  # every other node of the regular grid is enough to hold the flow as a whole
-
-
-def posed_samples(model: OrganModel, samples: SdfSamples, to_model: Affine) -> tuple[Tensor, Tensor]:
-    """The near samples (points, 4) and the grid (n, n, n, 4), as positions and distances in model space."""
-    similarity = to_model @ samples.to_patient
-
-    def posed(points: Array, distances: Array) -> Tensor:
-        scaled = distances[..., None] * np.linalg.norm(similarity[0, :3])
-        return model.flow.tensor(np.concatenate([apply_affine(similarity, points), scaled], axis=-1))
-
-    return posed(samples.near[:, :3], samples.near[:, 3]), posed(samples.grid_points, samples.grid)
+_GRID_NODES = 10  # a side, in one step: enough to hold the flow as a whole
+_EXTRA_SPREADS = (0.05, 0.015, 0.015, 0.005, 0.005, 0.005)  # in radii. The closest still count under a tight clamp
 
 
-def fit_hybrid(model: OrganModel, samples: SdfSamples, to_model: Affine, settings: HybridSettings) -> Code:
-    """All stages at once, from planes of zeros."""
-    near, grid = posed_samples(model, samples, to_model)
-    grid = grid[::_GRID_STEP, ::_GRID_STEP, ::_GRID_STEP]
+@dataclass(frozen=True, eq=False)
+class PosedSamples:
+    """Positions and signed distances in model space.
+
+    Attributes:
+        near: (points, 4) near the surface, in random order.
+        grid: (n, n, n, 4) on a regular grid.
+    """
+
+    near: Tensor
+    grid: Tensor
+
+    @staticmethod
+    def of(model: OrganModel, samples: SdfSamples, to_model: Affine) -> "PosedSamples":
+        similarity = to_model @ samples.to_patient
+
+        def posed(points: Array, distances: Array) -> Tensor:
+            scaled = distances[..., None] * np.linalg.norm(similarity[0, :3])
+            return model.flow.tensor(np.concatenate([apply_affine(similarity, points), scaled], axis=-1))
+
+        return PosedSamples(posed(samples.near[:, :3], samples.near[:, 3]), posed(samples.grid_points, samples.grid))
+
+
+def hybrid_samples(shape: Shape, settings: HybridSettings, samples: SdfSamples | None = None) -> SdfSamples:
+    """The shape's `samples`, or else the default ones, with the extra ones that `settings` ask for."""
+    samples = samples or sdf_samples(shape)
+    return _with_extra(samples, shape.surface, settings.extra_samples) if settings.extra_samples else samples
+
+
+def _with_extra(samples: SdfSamples, surface: Surface, count: int) -> SdfSamples:
+    extra = near_samples(surface, count=count, seed=1, spreads=_EXTRA_SPREADS)
+    return replace(samples, near=np.random.default_rng(0).permutation(np.concatenate([samples.near, extra])))
+
+
+def fit_hybrid(model: OrganModel, shapes: Sequence[PosedSamples], settings: HybridSettings) -> list[Code]:
+    """Each shape's triplanes: all stages at once, from planes of zeros.
+
+    The shapes must have as many samples each. They do not affect each other, and a GPU fits them side by side.
+    """
+    near = torch.stack([shape.near for shape in shapes])
+    grid = torch.stack([shape.grid for shape in shapes])
+    in_turn = torch.arange(settings.points, device=near.device)
     rng = np.random.default_rng(0)
 
-    bases = [decoder.basis for decoder in model.flow.decoders]
-    weights = [planes.requires_grad_() for planes in model.flow.zero_code()]
-    rates = [settings.learning_rate * decoder.layout.texel for decoder in model.flow.decoders]
-    optimiser = torch.optim.Adam([{"params": [stage], "lr": rate} for stage, rate in zip(weights, rates, strict=True)])
+    decoders = model.flow.decoders
+    weights = [near.new_zeros((len(shapes), *decoder.shape)).requires_grad_() for decoder in decoders]
+    rates = [settings.learning_rate * decoder.layout.texel for decoder in decoders]
+    groups = [{"params": [stage], "lr": rate} for stage, rate in zip(weights, rates, strict=True)]
+    optimiser = torch.optim.Adam(groups, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
 
-    for step in range(settings.steps):
-        code = [basis(stage) for basis, stage in zip(bases, weights, strict=True)]
-        picked = near[rng.integers(len(near), size=settings.points)]
-        moved = model.flow.to_template(code, picked[:, :3])
-        loss = losses.reconstruction(model.implicit(moved), picked[:, 3], losses.NEAR_CLAMP)
+    def code() -> Code:
+        return [decoder.basis(stage) for decoder, stage in zip(decoders, weights, strict=True)]
 
-        if settings.grid:
-            carried = model.flow.to_template(code, grid[..., :3].flatten(0, 2))
-            overall = losses.reconstruction(model.implicit(carried), grid[..., 3].flatten(), losses.GRID_CLAMP)
-            jacobians = losses.jacobians(grid[..., :3], carried.unflatten(0, grid.shape[:3]))
-            loss = losses.hybrid(overall, loss, step / settings.steps)
-            loss += settings.jacobian * losses.folding(jacobians) + settings.deformation * losses.deformation(jacobians)
+    for step in range(settings.steps):
+        picked = near[:, (in_turn + step * settings.points) % near.shape[1]]
+        loss = _loss(model, code(), picked, _subgrid(grid, rng), settings, step / settings.steps)
 
         optimiser.zero_grad()
-        torch.autograd.backward(loss + losses.regularisation(code, picked[:, :3], moved, settings.regularisation))
+        torch.autograd.backward(len(shapes) * loss)  # the sum, so that no gradient depends on the batch's size
         optimiser.step()
         schedule.step()
-    return [basis(stage.detach()) for basis, stage in zip(bases, weights, strict=True)]
+    return list(zip(*(planes.detach() for planes in code()), strict=True))
+
+
+def _subgrid(grid: Tensor, rng: np.random.Generator) -> Tensor:
+    """Every few nodes of (shapes, n, n, n, 4), from a random first one. The same nodes each time would leave dents."""
+    nodes = grid.shape[1]
+    stride = max(nodes // _GRID_NODES, 1)
+    span = (nodes // stride - 1) * stride + 1
+
+    x, y, z = (slice(first, first + span, stride) for first in rng.integers(nodes - span + 1, size=3))
+    return grid[:, x, y, z]
+
+
+def _loss(
+    model: OrganModel, code: Code, near: Tensor, grid: Tensor, settings: HybridSettings, progress: float
+) -> Tensor:
+    """Eqs. 8 to 12, as the mean over the shapes, when a share `progress` of the steps is done."""
+    points = torch.cat([near, grid.flatten(1, 3)], dim=1) if settings.grid else near
+    moved = model.flow.to_template(code, points[..., :3])
+    represented = model.implicit(moved)
+
+    count = near.shape[1]
+    clamp = losses.NEAR_CLAMP * (settings.last_clamp / losses.NEAR_CLAMP) ** progress
+    local = settings.near_weight * losses.reconstruction(represented[:, :count], near[..., 3], clamp)
+    regularisation = losses.regularisation(code, near[..., :3], moved[:, :count], settings.regularisation)
+    if not settings.grid:
+        return local + regularisation
+
+    overall = losses.reconstruction(represented[:, count:], points[:, count:, 3], losses.GRID_CLAMP)
+    jacobians = losses.jacobians(grid[..., :3], moved[:, count:].unflatten(1, grid.shape[1:4]))
+    distortion = settings.jacobian * losses.folding(jacobians) + settings.deformation * losses.deformation(jacobians)
+    return losses.hybrid(overall, local, progress) + distortion + regularisation

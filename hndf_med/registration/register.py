@@ -18,7 +18,7 @@ from hndf_med.registration.completion import completed
 from hndf_med.registration.findings import Finding, warnings_of
 from hndf_med.registration.fit import fit_surface, fit_vertices
 from hndf_med.registration.holes import hole_findings
-from hndf_med.registration.hybrid import fit_hybrid
+from hndf_med.registration.hybrid import PosedSamples, fit_hybrid, hybrid_samples
 from hndf_med.registration.matching import Cloud, seen
 from hndf_med.registration.orientation import Orientation
 from hndf_med.registration.pose import Pose, settled
@@ -26,7 +26,7 @@ from hndf_med.registration.pulls import completion_pulls, guide_pulls, landmark_
 from hndf_med.registration.smooth_match import smooth_match
 from hndf_med.registration.untangle import untangle
 from hndf_med.settings import FitSettings
-from hndf_med.shapes.samples import SdfSamples, sdf_samples
+from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
 
 _START_EVALUATIONS = 12  # to bring the coarsest stage to the prior's guess
@@ -161,7 +161,8 @@ def fit_shape(
     pose = settled(model, cloud, verdict.pose)
     start = None
     if settings.hybrid.steps:
-        start = fit_hybrid(model, samples or sdf_samples(shape), pose.to_model, settings.hybrid)
+        posed = PosedSamples.of(model, hybrid_samples(shape, settings.hybrid, samples), pose.to_model)
+        [start] = fit_hybrid(model, [posed], settings.hybrid)
     code = fit_posed(model, cloud, pose, landmarks or {}, settings, start)
     warp = Warp(model, code, np.linalg.inv(model.to_mm @ pose.to_model))
     plausibility = float(ndtr(-model.norms.misfit.deviations(verdict.pose.misfit)))

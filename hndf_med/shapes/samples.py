@@ -55,14 +55,14 @@ def sdf_samples(
     )
 
 
-def near_samples(surface: Surface, *, count: int, seed: int) -> Array:
+def near_samples(surface: Surface, *, count: int, seed: int, spreads: tuple[float, ...] = _SPREADS) -> Array:
     """Points spread evenly over the surface and jittered, with their exact distances, in the unit sphere."""
     if count < 1 or seed < 0:
         raise InputError(f"{count} near samples with seed {seed} cannot be drawn. Use 1 or more, and a seed from 0.")
 
     rng = np.random.default_rng(seed)
     on_surface = apply_affine(np.linalg.inv(unit_sphere(surface)), surface.sample(count, rng)[0])
-    jitter = rng.normal(size=(count, 3)) * np.resize(_SPREADS, count)[:, None]
+    jitter = rng.normal(size=(count, 3)) * np.resize(spreads, count)[:, None]
     points = (on_surface + jitter).astype(np.float32)
     return np.c_[points, _distances(surface, points, slack=0)]
 

@@ -3,69 +3,157 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
+from hndf_med.flow.decoder import Decoder, FacingDecoder
+from hndf_med.flow.flow import Code, Flow
+from hndf_med.flow.ode import TO_TEMPLATE, solve
 from hndf_med.flow.planes import along_axes, spline_matrix
+from hndf_med.model.implicit import ImplicitTemplate
 from hndf_med.model.organ import OrganModel, template_mesh
 from hndf_med.registration import losses
-from hndf_med.registration.hybrid import posed_samples
-from hndf_med.settings import TrainSettings
+from hndf_med.registration.hybrid import PosedSamples
+from hndf_med.settings import Regularisation, TrainSettings
 from hndf_med.training.coarse_fit import CoarseFit
 from hndf_med.training.patients import Patient, observe
 from hndf_med.training.run import Run
 from hndf_med.training.untrained import faithful_level, model_from
 
-_BATCH = 4
-_CORRECTION_RESOLUTION = 32
-_TEMPLATE_RATE = 0.05  # of the others' learning rate: the template's values are distances, and small
+_BATCH = 4  # shapes in a step
+
+# The knots a side of the splines that correct the template's distances, and a facing decoder's normals.
+_TEMPLATE_KNOTS = 32
+_NORMALS_KNOTS = 16
+
+# Learning rates, as factors on that of the settings.
+_TEMPLATE_RATE = 0.05  # its values are distances, and small
+_DECODER_RATE = 10  # each shape starts where it suits the untrained decoders, which slower steps would never leave
+_PLANES_RATE = 30  # times the stage's texel
+
+
+class _Correction(nn.Module):
+    """Adds a learned cubic spline to a grid (..., n, n, n)."""
+
+    def __init__(self, grid: Tensor, knots: int) -> None:
+        super().__init__()
+        self.knots = nn.Parameter(grid.new_zeros((*grid.shape[:-3], knots, knots, knots)))
+        self.spline = spline_matrix(knots, grid.shape[-1]).to(grid.device)
+
+    def forward(self, grid: Tensor) -> Tensor:
+        return grid + along_axes([self.spline] * 3, self.knots)
 
 
 def train_jointly(
     model: OrganModel, patients: Sequence[Patient], fits: Sequence[CoarseFit], settings: TrainSettings, run: Run
 ) -> OrganModel:
-    """Eq. 6, starting each shape from its fit. The template is the model's own plus a smooth, learned correction."""
+    """Eq. 6, starting each shape from its fit.
+
+    An MLP learns its weights. The template and a facing decoder's normals each learn a smooth correction, except in
+    the finest stage, which the fits lack: the samples are too sparse for it, and would teach it to move less.
+    """
     flow = deepcopy(model.flow).requires_grad_(True)
-    blank = torch.zeros((_CORRECTION_RESOLUTION,) * 3, device=flow.device, requires_grad=True)
-    correction = replace(model.implicit, distances=blank)
+    facing = [decoder for decoder in flow.decoders[: len(fits[0].code)] if isinstance(decoder, FacingDecoder)]
+    for decoder in facing:
+        parametrize.register_parametrization(decoder, "normals", _Correction(decoder.normals, _NORMALS_KNOTS))
 
-    bases = [decoder.basis for decoder in flow.decoders]
-    weights = [[planes.requires_grad_() for planes in flow.zero_code()] for _ in patients]
-    samples = [
-        posed_samples(model, observe(patient).samples, fit.pose.to_model)[0]
-        for patient, fit in zip(patients, fits, strict=True)
-    ]
+    correction = _Correction(model.implicit.distances, _TEMPLATE_KNOTS)
+    _minimise(flow, model, correction.knots, patients, fits, settings, run)
 
-    def loss_of(number: int, rng: np.random.Generator) -> Tensor:
-        epoch, place = divmod(number, len(patients))
-        case = np.random.default_rng([run.seed, epoch]).permutation(len(patients))[place]
-
-        code = [basis(stage) for basis, stage in zip(bases, weights[case], strict=True)]
-        for stage, start in enumerate(fits[case].code):
-            code[stage] = code[stage] + start.to(flow.device)
-
-        picked = samples[case][rng.integers(len(samples[case]), size=settings.points)]
-        moved = flow.to_template(code, picked[:, :3])
-        represented = model.implicit(moved) + correction.on_grid(moved)
-        loss = losses.reconstruction(represented, picked[:, 3], losses.NEAR_CLAMP)
-        return loss + losses.regularisation(code, picked[:, :3], moved, settings.regularisation)
-
-    groups: list[dict[str, Any]] = [
-        {"params": [*flow.parameters(), *(stage for code in weights for stage in code)]},
-        {"params": [correction.distances], "lr": _TEMPLATE_RATE * settings.learning_rate},
-    ]
-    optimiser = torch.optim.Adam(groups, settings.learning_rate, fused=True)
-    run.minimise("joint", optimiser, loss_of, steps=settings.epochs * len(patients) // _BATCH, slots=_BATCH)
-
-    spline = spline_matrix(_CORRECTION_RESOLUTION, len(model.implicit.distances)).to(flow.device)
-    learned = along_axes([spline] * 3, correction.distances.detach())
-    implicit = replace(model.implicit, distances=model.implicit.distances + learned)
     flow.requires_grad_(False)
+    for decoder in facing:
+        parametrize.remove_parametrizations(decoder, "normals")
+    implicit = replace(model.implicit, distances=correction(model.implicit.distances).detach())
 
     level = None if model.even else faithful_level(implicit, model.template)
     if level is None:  # the mesh is the template, and the implicit one only follows it
         return replace(model, flow=flow)
     return model_from(model.organ, flow, implicit, model.to_mm, template_mesh(level, len(model.template.vertices)))
+
+
+def _minimise(
+    flow: Flow,
+    model: OrganModel,
+    knots: Tensor,
+    patients: Sequence[Patient],
+    fits: Sequence[CoarseFit],
+    settings: TrainSettings,
+    run: Run,
+) -> None:
+    """Change `flow`, and the `knots` of the correction to the template of `model`."""
+    templates = model.implicit, replace(model.implicit, distances=knots)
+    starts = [[*(planes.to(flow.device) for planes in fit.code), *flow.zero_code()[len(fit.code) :]] for fit in fits]
+    weights = [[decoder.zero_planes().requires_grad_() for _ in patients] for decoder in flow.decoders]
+    samples = [
+        PosedSamples.of(model, observe(patient).samples, fit.pose.to_model).near.cpu()
+        for patient, fit in zip(patients, fits, strict=True)
+    ]
+
+    # The CPU's threads take a shape each. Another device takes a step's shapes in one call.
+    together = 1 if flow.device.type == "cpu" else _BATCH
+
+    def draw(number: int) -> tuple[int, Tensor]:
+        """The case whose turn has this running number, and some of its samples."""
+        epoch, place = divmod(number, len(patients))
+        case = np.random.default_rng([run.seed, epoch]).permutation(len(patients))[place]
+        rng = np.random.default_rng([run.seed, epoch, place])
+        return case, samples[case][rng.integers(len(samples[case]), size=settings.points)]
+
+    def loss_of(slot: int, _: np.random.Generator) -> Tensor:
+        cases, picked = zip(*map(draw, range(slot * together, (slot + 1) * together)), strict=True)
+        code = []
+        for stage, decoder in enumerate(flow.decoders):
+            change = decoder.basis(torch.stack([weights[stage][case] for case in cases]))
+            code.append(torch.stack([starts[case][stage] for case in cases]) + change)
+        return _loss(flow, *templates, code, torch.stack(picked).to(flow.device), settings.regularisation)
+
+    rate = settings.learning_rate
+    groups: list[dict[str, Any]] = [
+        {"params": [knots], "lr": _TEMPLATE_RATE * rate},
+        {"params": list(flow.parameters()), "lr": _DECODER_RATE * rate},
+    ]
+    for decoder, stage in zip(flow.decoders, weights, strict=True):
+        groups.append({"params": stage, "lr": _PLANES_RATE * rate * decoder.layout.texel})
+
+    steps = settings.epochs * len(patients) // _BATCH
+    run.minimise("joint", torch.optim.Adam(groups, fused=True), loss_of, steps=steps, slots=_BATCH // together)
+
+
+def _loss(
+    flow: Flow,
+    template: ImplicitTemplate,
+    correction: ImplicitTemplate,
+    code: Code,
+    samples: Tensor,
+    weights: Regularisation,
+) -> Tensor:
+    """Eq. 6 for samples (shapes, points, 4), with eq. 7 as its mean after each stage.
+
+    A fit goes from coarse to fine, so each decoder must learn to do what it can without the finer ones.
+    """
+    points = samples[..., :3]
+    moved = points
+    errors = []
+    for decoder, planes in zip(flow.decoders, code, strict=True):
+        moved = _toward_template(decoder, planes, moved)
+        represented = template(moved) + correction.on_grid(moved)
+        errors.append(losses.reconstruction(represented, samples[..., 3], losses.NEAR_CLAMP))
+    return torch.stack(errors).mean() + losses.regularisation(code, points, moved, weights)
+
+
+def _toward_template(decoder: Decoder, planes: Tensor, points: Tensor) -> Tensor:
+    """One stage's part of eq. 1, with the gradient of all that the decoder learns.
+
+    The kernels give none for a facing decoder's normals. Its moves are short, so one plain midpoint step does.
+    """
+    if not parametrize.is_parametrized(decoder):
+        return solve(decoder, planes, points, TO_TEMPLATE, decoder.stage.steps)
+
+    velocity = partial(torch.vmap(decoder.velocity), decoder.features(planes))
+    moved: Tensor = points + velocity(points + velocity(points) / 2)
+    return moved

@@ -97,11 +97,12 @@ class Run:
         parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
         rates = [group["lr"] for group in optimiser.param_groups]
         losses = self._resume(name, optimiser, parameters)
+        meeting = torch.device("cpu") if rank_count() > 1 else self.device  # where the gradients are summed
 
         def gradients(number: int) -> tuple[float, list[Tensor | None]]:
             loss = loss_of(number, np.random.default_rng([self.seed, number]))
             parts = torch.autograd.grad(loss / slots, parameters, allow_unused=True)
-            return loss.item(), [None if part is None else part.cpu() for part in parts]
+            return loss.item(), [None if part is None else part.to(meeting) for part in parts]
 
         saved_at = time.monotonic()
         for step in progress(range(len(losses), steps), name):
