@@ -35,7 +35,7 @@ WIDTH = 1200  # of every picture, in pixels
 OVERSAMPLING = 2
 TITLE_HEIGHT = 40
 MOST_BYTES = 150_000
-FRONT = (0, -1, 0.25)  # in LPS, and a little from above
+FRONT = (0.2, -1, 0.25)  # in LPS; a little from above and from the side, so that voxels show three faces
 
 GREY = "#c9c9c9"
 BLUE = "#5f9fd0"
@@ -68,10 +68,11 @@ def report(data: Path) -> Image.Image:
     example("register")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_context(offline=True, viewport={"width": WIDTH, "height": 900}).new_page()
+        page = browser.new_context(offline=True, viewport={"width": WIDTH, "height": 1000}).new_page()
         page.goto(Path("registered/report.html").resolve().as_uri())
         page.get_by_role("button", name="Middle").click()
         page.wait_for_selector("[aria-busy=true]", state="detached")
+        page.evaluate("scrollTo(0, 0)")
         return Image.open(io.BytesIO(page.screenshot()))
 
 
@@ -178,10 +179,10 @@ def blocks(mask: Volume, colours: Sequence[str]) -> tuple[Surface, Array]:
 
 
 def cut_open(mesh: pyvista.UnstructuredGrid) -> Image.Image:
-    """The tetrahedra without the upper front of the organ, and with their edges drawn."""
-    centres = mesh.cell_centers().points
-    kept = mesh.extract_cells((centres[:, 1] > np.median(centres[:, 1])) | (np.abs(centres[:, 0]) > 25))
-    skin = kept.extract_surface(algorithm=None)
+    """The tetrahedra with their edges drawn, and without the front half of the organ's middle."""
+    x, y, _ = mesh.cell_centers().points.T
+    is_behind = y > np.polynomial.Polynomial.fit(x, y, 4)(x)
+    skin = mesh.extract_cells(is_behind | (np.abs(x - x.mean()) > 20)).extract_surface(algorithm=None)
     parts = skin.cell_data["head_surface"] + 2 * skin.cell_data["tail_surface"]
     surface, colours = faceted(skin.points[skin.regular_faces], parts, [ORGAN_COLOUR, BLUE, RED])
 

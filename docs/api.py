@@ -33,6 +33,7 @@ INTRODUCTION = """# Python names
 INTERNAL = re.compile(
     r"(Model|Registrations|Samples)\.of|CaseResult\.\w+"
     r"|\w+\.(anatomy|organ_model|model_hash|sampler|arrays|from_arrays|forms|reading|cropped_mask|without_mesh)"
+    r"|\w+\.(fit_file|seen_part|face_areas|face_normals|vertex_areas|box_centre|voxel_mm3|is_quadratic)|Study\.organs"
 )
 
 
@@ -63,6 +64,8 @@ def entry(thing: Any) -> Iterator[str]:
     for name, member in members(thing).items():
         is_method = inspect.isroutine(member) and not isinstance(member, cached_property)
         call = f"({', '.join(parameters(getattr(thing, name)))})" if is_method else ""
+        if not member.__doc__:
+            raise SystemExit(f"{thing.__name__}.{name} needs a docstring, or a place in INTERNAL.")
         first, *rest = described(member)
         yield f"**`.{name}{call}`**: {first}"
         yield from rest
@@ -77,14 +80,14 @@ def is_called_by_users(thing: Any) -> bool:
 
 
 def members(thing: Any) -> dict[str, Any]:
-    """A class's documented methods and properties. A transform's are MONAI's usual ones."""
+    """A class's public methods and properties. A transform's are MONAI's usual ones."""
     if not inspect.isclass(thing) or thing.__module__.startswith(transforms.__name__):
         return {}
     found = {name: member for owner in reversed(own_classes(thing)) for name, member in vars(owner).items()}
     return {
         name: member
         for name, member in found.items()
-        if (inspect.isroutine(member) or isinstance(member, property)) and member.__doc__
+        if inspect.isroutine(member) or isinstance(member, property)
         if not name.startswith("_") and not INTERNAL.fullmatch(f"{thing.__name__}.{name}")
     }
 

@@ -145,4 +145,5 @@ class Study:
 
     @property
     def effects(self) -> tuple[Effect, ...]:
+        """The tests that have an estimate, which are all but the omnibus ones."""
         return tuple(test for test in self.tests if isinstance(test, Effect))

@@ -135,9 +135,11 @@ class RegisteredFolder:
 
     @property
     def template(self) -> Surface:
+        """The organ's template, whose triangles all the meshes share."""
         return self.organ_model.template_mm
 
     def mesh_file(self, case: str) -> Path:
+        """The path of the case's mesh."""
         return self._meshes[self._known(case)][self.organ]
 
     def fit_file(self, case: str) -> Path:
@@ -199,6 +201,7 @@ class RegisteredFolder:
         return NiftiForms.from_arrays(self._fit(case))
 
     def warp(self, case: str) -> "Warp":
+        """The map between the template and the case, for any points in or near the organ."""
         from hndf_med.model.warp import Warp
 
         arrays = {name.removeprefix(WARP): a for name, a in self._fit(case).items() if name.startswith(WARP)}

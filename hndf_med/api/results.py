@@ -150,10 +150,12 @@ class Registration(_Warped):
 
     @property
     def dice(self) -> float:
+        """The mesh's overlap with the cleaned input."""
         return self.fit.dice
 
     @property
     def assd_mm(self) -> float:
+        """The mean distance between the mesh and the input's surface, both ways."""
         return self.fit.assd_mm
 
     @cached_property
