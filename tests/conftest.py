@@ -1,9 +1,10 @@
+import gc
 import os
 import shutil
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,50 @@ from hypothesis import settings
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
+
+# Idle threads of torch and BLAS spin by default. Beside a second pytest worker, that makes a fit five times slower.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+# Long files go first, so that the workers end together. The first two compile different kernels.
+LONGEST_FIRST = (
+    "test_tetrahedra",
+    "test_training",
+    "test_ranks",
+    "test_several_organs_training",
+    "test_report_browser",
+    "test_devices",
+    "test_generation",
+    "test_published_accuracy",
+    "test_any_anatomy",
+    "test_tutorial",
+    "test_bundles",
+    "test_transforms",
+    "test_registration",
+    "test_privacy",
+    "test_real_study",
+    "test_api",
+    "test_tetrahedra_files",
+    "test_several_organs",
+)
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk through all that torch, MONAI and VTK have imported
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_library_thread(request):
+    """The lower layers are tested as the product calls them. Its entry points must set that limit themselves."""
+    from hndf_med.threads import one_thread_each
+
+    with nullcontext() if request.node.get_closest_marker("entry_points") else one_thread_each():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,8 @@ from hndf_med import InputError
 from hndf_med.io.masks import read_volume
 from hndf_med.model.weights import write_state
 
+pytestmark = pytest.mark.entry_points
+
 
 @pytest.fixture(scope="module")
 def model():

@@ -26,7 +26,7 @@ from hndf_med.model.bundles import BUNDLES
 from hndf_med.model.weights import GENERATOR_FILE, MODEL_FILE, MODEL_FORMAT, save_weights
 from hndf_med.settings import DiffusionSettings, FitSettings
 
-pytestmark = pytest.mark.filterwarnings("ignore:parsing config_file")
+pytestmark = [pytest.mark.entry_points, pytest.mark.filterwarnings("ignore:parsing config_file")]
 
 TRAIN, REGISTER, TRAIN_GENERATOR, GENERATE = (
     BUNDLES / bundle / "configs" / f"{name}.yaml"

@@ -13,6 +13,8 @@ from hndf_med import ranks
 from hndf_med.cli import main
 from hndf_med.threads import one_thread_each, thread_count
 
+pytestmark = pytest.mark.entry_points
+
 
 def python(script, *arguments, **environment):
     command = [sys.executable, "-c", script, *arguments]

@@ -11,6 +11,8 @@ from hndf_med.model.bundles import BUNDLES
 from hndf_med.model.weights import load_organ_model
 from hndf_med.settings import Architecture, DiffusionSettings, TrainSettings
 
+pytestmark = pytest.mark.entry_points
+
 # Runs a module as `python -m` would, and says on which rank each case is read and fitted.
 NOTING = """
 import os, runpy, sys

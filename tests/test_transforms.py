@@ -29,6 +29,8 @@ from hndf_med.shapes.load import load_shape
 from hndf_med.shapes.prepared import write_prepared
 from hndf_med.shapes.reading import Reading
 
+pytestmark = pytest.mark.entry_points
+
 TILTED = affine_from(Rotation.from_euler("xyz", (1.3, -0.2, 2.5)).as_matrix() * (0.9, -1.1, 1.6), AFFINE[:3, 3] / 7)
 FEW = SampleSettings(near=100, grid=4, seed=3)
 
