@@ -6,15 +6,21 @@ Lengths are relative, so that one set of defaults serves a hippocampus and a liv
 has radius one. An *edge* is the side of a square that has a 5,000th of the template's area.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from hndf_med.errors import UsageError
 
 Side = Literal["left", "right"]
 Flip = Literal["left-right", "front-back", "up-down"]
 Space = Literal["LPS", "RAS"]
+
+
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    """The values of an option that takes one, such as a name or a path, or several."""
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
 
 
 class _Checked:
@@ -25,7 +31,7 @@ class _Checked:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             needed = name in self._needed.split()
-            values = value if isinstance(value, tuple | list) else (value,)
+            values = as_tuple(value)
             negative = any(isinstance(each, int | float) and not 0 <= each < inf for each in values)
             if negative or (needed and not (values and all(values))):
                 raise UsageError(f"{name} is {value}, and must be {'above zero' if needed else 'zero or more'}.")

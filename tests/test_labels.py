@@ -130,6 +130,7 @@ def test_an_nnunet_folder_and_its_regions(tmp_path):
     manifest = read_manifest(dataset_file(tmp_path))
     assert manifest.entries == ((path, ""),)
     assert manifest.label_names == label_names_of(path.parent)
+    assert manifest.label_names == ((1, "whole pancreas"), (2, "duct"), (2, "whole pancreas"))  # in any order of keys
     assert size(read(path, manifest.label_names, organ="whole_pancreas")) == WHOLE
     assert size(read(path, manifest.label_names, labels=["duct"])) == LUMP.sum()
 

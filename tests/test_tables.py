@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hndf_med.errors import InputError
 from hndf_med.io.markups import read_landmarks, write_landmarks
-from hndf_med.io.tables import parse_number, parse_numbers, read_table, table_from_rows, write_table
+from hndf_med.io.tables import parse_numbers, read_table, table_from_rows, write_table
 
 ROWS = [{"case": "007", "site": "Zürich", "age": "61"}, {"case": "b", "site": "", "age": "58"}]
 
@@ -71,11 +71,11 @@ def test_utf_8_is_never_taken_for_another_encoding(tmp_path):
 
 def test_numbers_in_either_style():
     texts = ["1.5", "1,5", "\u22122e3", "1 234,5", "1,234.5", "1.234,5", "0,125", "1.234"]
-    assert [parse_number(text) for text in texts] == [1.5, 1.5, -2000, 1234.5, 1234.5, 1234.5, 0.125, 1.234]
+    assert [parse_numbers([text])[0] for text in texts] == [1.5, 1.5, -2000, 1234.5, 1234.5, 1234.5, 0.125, 1.234]
     assert parse_numbers(["1,234", "2,5"]) == [1.234, 2.5] and parse_numbers(["1,234", "2.5"]) == [1234, 2.5]
     for text in ("1,234", "nan", "1e999", "", "1_0", "5 kg"):
         with pytest.raises(InputError):
-            parse_number(text)
+            parse_numbers([text])
 
 
 @pytest.mark.parametrize("suffix", [".mrk.json", ".fcsv", ".csv"])
@@ -117,6 +117,8 @@ def test_landmarks_arrive_in_lps_millimetres(tmp_path, name, text):
         ("a.json", markups(), "no placed points"),
         ("a.json", markups({"position": [1, 2]}), "three coordinates"),
         ("a.json", markups({"position": [1, 2, 3], "positionStatus": "set"}), "'set' is unknown"),
+        ("a.json", markups({"label": "tip", "position": [1, None, 3]}), "'tip' does not have three coordinates"),
+        ("a.csv", "label,x,y,z\nhead,1,2,3\ntip,1,,3", "'tip' does not have three coordinates"),
         ("a.csv", "label,x,y\ntip,1,2", "no coordinate columns"),
         ("a.csv", "label,x,y,z\ntip,1,2,n/a", "'n/a' is not a number"),
     ],

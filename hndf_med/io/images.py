@@ -13,7 +13,7 @@ from hndf_med.geometry.volume import Grid
 
 MAX_VOXELS = 2**30
 SLAB_BYTES = 2**20  # small enough to stay in the processor's cache
-MM_PER_UNIT = {"m": 1e3, "meter": 1e3, "cm": 10.0, "um": 1e-3, "micron": 1e-3, "microns": 1e-3, "\u00b5m": 1e-3}
+MM_PER_UNIT = {"m": 1e3, "meter": 1e3, "cm": 10, "mm": 1, "um": 1e-3, "\u00b5m": 1e-3, "micron": 1e-3, "microns": 1e-3}
 NO_ORIENTATION = (
     "the header gives no orientation, so left and right are a guess: export the mask with its scan's header"
 )

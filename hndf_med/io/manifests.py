@@ -6,6 +6,7 @@ from typing import Any
 
 from hndf_med.errors import InputError
 from hndf_med.io.text import read_json
+from hndf_med.settings import as_tuple
 
 SPLITS = ("training", "validation", "test")
 
@@ -37,7 +38,7 @@ def read_manifest(path: Path, *, split: str = "training", root: Path | None = No
     return Manifest(
         _located(path, [_entry(path, item) for item in chosen], root),
         _label_names(document.get("labels")),
-        tuple(str(label).removesuffix(".0") for label in (labels if isinstance(labels, list) else [labels])),
+        tuple(str(label).removesuffix(".0") for label in as_tuple(labels)),
     )
 
 
@@ -115,11 +116,7 @@ def _label_names(labels: Any) -> tuple[tuple[int, str], ...]:
     """The Decathlon writes {"1": "liver"}, and nnU-Net {"liver": 1} or {"liver": [1, 2]}."""
     pairs = []
     for key, value in labels.items() if isinstance(labels, dict) else ():
-        if key.strip().isdecimal():
-            name, numbers = value, [key]
-        else:
-            name, numbers = key, value if isinstance(value, list) else [value]
-
-        digits = [str(number).strip().removesuffix(".0") for number in numbers]
+        name, numbers = (value, key) if key.strip().isdecimal() else (key, value)
+        digits = [str(number).strip().removesuffix(".0") for number in as_tuple(numbers)]
         pairs += [(int(text), str(name)) for text in digits if text.isdecimal() and int(text)]
-    return tuple(pairs)
+    return tuple(sorted(pairs))

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import LPS_TO_RAS, Points, apply_affine
 from hndf_med.io.cases import Case
+from hndf_med.io.images import MM_PER_UNIT
 from hndf_med.io.tables import parse_numbers, read_table, write_table
 from hndf_med.io.text import read_json, read_text, tidy, write_text
 
@@ -27,7 +28,6 @@ _FCSV_LABEL = 11
 _FCSV_STATUS = 14  # a column that newer versions add
 _FCSV_PLACED = "2"
 _STATUSES = ("defined", "undefined", "preview", "missing")
-_MM_PER_UNIT = {"mm": 1.0, "um": 1e-3, "cm": 10.0, "m": 1e3}
 
 Landmark = tuple[str, Points]
 
@@ -50,7 +50,8 @@ def landmark_files(place: str | Path | None, cases: Sequence[Case]) -> dict[Path
 def read_landmarks(path: Path) -> dict[str, Points]:
     """The placed points in LPS millimetres, as (n, 3) for each label. A point with no label gets its number."""
     path = Path(path)
-    reader = {".json": _from_markups, ".fcsv": _from_fcsv}.get(path.suffix.lower(), _from_table)
+    readers: dict[str, Callable[[Path], Iterable[Landmark]]] = {".json": _from_markups, ".fcsv": _from_fcsv}
+    reader = readers.get(path.suffix.lower(), _from_table)
 
     groups: dict[str, list[Points]] = {}
     spellings: dict[str, str] = {}  # `Ridge` and `ridge` are one landmark
@@ -90,11 +91,14 @@ def _from_markups(path: Path) -> Iterator[Landmark]:
     try:
         for markup in document["markups"]:
             units = markup.get("coordinateUnits") or "mm"
-            scale = _MM_PER_UNIT[units if isinstance(units, str) else units[0]]  # the long form is a coded term
-            for point in markup.get("controlPoints") or []:
-                if _is_placed(path, point.get("positionStatus") or "defined"):
-                    position = _positions(path, [point.get("position")], markup.get("coordinateSystem") or "LPS")[0]
-                    yield str(point.get("label") or ""), scale * position
+            scale = MM_PER_UNIT[units if isinstance(units, str) else units[0]]  # the long form is a coded term
+            written = [
+                (str(point.get("label") or ""), point.get("position"))
+                for point in markup.get("controlPoints") or []
+                if _is_placed(path, point.get("positionStatus") or "defined")
+            ]
+            for label, position in _in_lps(path, written, markup.get("coordinateSystem") or "LPS"):
+                yield label, scale * position
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: not a Slicer markups file. Save the point list as .mrk.json from Slicer.") from error
 
@@ -106,7 +110,7 @@ def _is_placed(path: Path, status: str) -> bool:
     return key == "defined"
 
 
-def _from_fcsv(path: Path) -> Iterator[Landmark]:
+def _from_fcsv(path: Path) -> list[Landmark]:
     text = read_text(path)
     stated = re.search(r"^#\s*CoordinateSystem\s*=\s*(\w+)", text, re.MULTILINE)
     space = stated[1] if stated else "RAS"  # old versions of Slicer wrote RAS, as 0 or not at all
@@ -116,11 +120,10 @@ def _from_fcsv(path: Path) -> Iterator[Landmark]:
         raise InputError(f"{path}: a row lacks the columns {_FCSV_COLUMNS}. Save it again from Slicer.")
     rows = [row for row in rows if len(row) <= _FCSV_STATUS or row[_FCSV_STATUS] in (_FCSV_PLACED, "")]
 
-    points = _positions(path, [row[1:4] for row in rows], {"0": "RAS", "1": "LPS"}.get(space, space))
-    return zip((row[_FCSV_LABEL] for row in rows), points, strict=True)
+    return _in_lps(path, [(row[_FCSV_LABEL], row[1:4]) for row in rows], {"0": "RAS", "1": "LPS"}.get(space, space))
 
 
-def _from_table(path: Path) -> Iterator[Landmark]:
+def _from_table(path: Path) -> list[Landmark]:
     """Columns x, y, z or l, p, s are LPS; r, a, s are RAS. Slicer exports the last two."""
     rows = [{name.casefold(): cell for name, cell in row.items()} for row in read_table(path, required=["label"])]
     rows = [row for row in rows if row.get("defined") != "0"]
@@ -128,9 +131,9 @@ def _from_table(path: Path) -> Iterator[Landmark]:
     if axes is None:
         raise InputError(f"{path}: no coordinate columns. Name them x, y, z (LPS millimetres) or r, a, s.")
 
-    points = _positions(path, [[row[axis] for axis in axes] for row in rows], "RAS" if axes == "ras" else "LPS")
-    landmarks = [(row["label"], point) for row, point in zip(rows, points, strict=True)]
-    return iter(landmarks[:-1] if _ends_in_totals(landmarks) else landmarks)
+    written = [(row["label"], [row[axis] for axis in axes]) for row in rows]
+    landmarks = _in_lps(path, written, "RAS" if axes == "ras" else "LPS")
+    return landmarks[:-1] if _ends_in_totals(landmarks) else landmarks
 
 
 def _ends_in_totals(landmarks: list[Landmark]) -> bool:
@@ -141,14 +144,19 @@ def _ends_in_totals(landmarks: list[Landmark]) -> bool:
     return label.casefold() in ("total", "sum") and np.allclose(point, sum(other for _, other in others), atol=0.01)
 
 
-def _positions(path: Path, triples: list[Any], space: str) -> Points:
+def _in_lps(path: Path, written: Sequence[tuple[str, Any]], space: str) -> list[Landmark]:
+    """From labels with their coordinates as they were written."""
     if space.upper() not in ("LPS", "RAS"):
         raise InputError(f"{path}: the coordinate system is '{space}'. Save the points in LPS or RAS.")
-    if not all(isinstance(triple, list) and len(triple) == 3 for triple in triples):
-        raise InputError(f"{path}: a point does not have three coordinates. Place it, or delete it.")
+    for label, triple in written:
+        if not isinstance(triple, list) or len(triple) != 3 or None in triple or "" in triple:
+            raise InputError(f"{path}: the point '{label}' does not have three coordinates. Place it, or delete it.")
 
     try:
-        points = np.reshape(parse_numbers([str(value) for triple in triples for value in triple]), (-1, 3))
+        points = np.reshape(parse_numbers([str(value) for _, triple in written for value in triple]), (-1, 3))
     except InputError as error:
         raise InputError(f"{path}: among the coordinates, {error}") from error
-    return apply_affine(LPS_TO_RAS, points) if space.upper() == "RAS" else points
+
+    if space.upper() == "RAS":
+        points = apply_affine(LPS_TO_RAS, points)
+    return [(label, point) for (label, _), point in zip(written, points, strict=True)]

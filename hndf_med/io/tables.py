@@ -58,13 +58,8 @@ def write_table(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
     write_text(path, text.getvalue())
 
 
-def parse_number(text: str) -> float:
-    """A finite number, with a decimal point or a decimal comma. Raises InputError, a ValueError, otherwise."""
-    return parse_numbers([text])[0]
-
-
 def parse_numbers(texts: Sequence[str]) -> list[float]:
-    """Numbers written in one style, such as a column's. `1,234` is read only if the others show what it means."""
+    """Finite numbers in one style, with decimal points or commas. `1,234` is read if the others show what it means."""
     cleaned = [_plainly_typed(text) for text in texts]
     by_point = [_number(text, point=".", group=",") for text in cleaned]
     by_comma = [_number(text, point=",", group=".") for text in cleaned]
