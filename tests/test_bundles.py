@@ -23,7 +23,7 @@ from hndf_med.bundle import steps, workflow
 from hndf_med.generation.generator import Generator, save_generator
 from hndf_med.jobs.bundle_files import write_bundle
 from hndf_med.model.bundles import BUNDLES
-from hndf_med.model.weights import GENERATOR_FILE, MODEL_FILE, MODEL_FORMAT, save_weights
+from hndf_med.model.weights import GENERATOR_FILE, MODEL_FILE, MODEL_FORMAT, save_anatomy
 from hndf_med.settings import DiffusionSettings, FitSettings
 
 pytestmark = [pytest.mark.entry_points, pytest.mark.filterwarnings("ignore:parsing config_file")]
@@ -77,11 +77,11 @@ def given(monkeypatch):
 def trained(tmp_path_factory):
     """A folder whose networks have other sizes than the shipped ones: a liver's, with its landmarks and its guide."""
     folder = tmp_path_factory.mktemp("trained") / "my model"
-    model = hndf_med.load_model("liver").organ_model
-    generator = Generator(model, 3, DiffusionSettings(channels=(8, 8), timesteps=5))
-    save_weights(model, folder / MODEL_FILE)
+    anatomy = hndf_med.load_model("liver").anatomy
+    generator = Generator(anatomy.only, 3, DiffusionSettings(channels=(8, 8), timesteps=5))
+    save_anatomy(anatomy, folder / MODEL_FILE)
     save_generator(generator, folder / GENERATOR_FILE)
-    write_bundle(folder, model, generator)
+    write_bundle(folder, anatomy, generator)
     return folder
 
 

@@ -76,6 +76,15 @@ def test_an_option_out_of_range_is_one_line_and_status_2(line, named, tmp_path, 
     assert named in message and not list(tmp_path.iterdir())
 
 
+def test_overwrite_also_holds_for_the_report_of_a_generated_set(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    line = f"generate --model pancreas --count 1 --vertices 300 --out {tmp_path} --report".split()
+    with pytest.raises(SystemExit, match=r"report\.html.*--overwrite"):
+        main(line)
+    assert main([*line, "--overwrite"]) == 0
+    assert "<html" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def test_a_refused_patient_leaves_no_folder(tmp_path):
     with pytest.raises(SystemExit, match=r"gone\.nii"):
         main(["generate", "--model", "pancreas", "--like", "gone.nii", "--out", str(tmp_path / "out")])

@@ -13,9 +13,10 @@ from hndf_med.geometry.spaces import affine_from, apply_affine
 from hndf_med.geometry.validity import crossing_pairs, is_sphere
 from hndf_med.geometry.voxelise import mask_of
 from hndf_med.io.masks import write_volume
+from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.implicit import refined_level_set
 from hndf_med.model.warp import Warp
-from hndf_med.model.weights import load_organ_model, load_weights, save_weights
+from hndf_med.model.weights import load_organ_model, save_anatomy
 from hndf_med.registration.reconstruction import reconstruct
 from hndf_med.registration.register import register_shape
 from hndf_med.registration.untangle import untangle
@@ -188,8 +189,8 @@ def test_given_landmarks_draw_the_template_to_them(liver):
 
 
 def test_a_model_and_a_warp_read_back_unchanged(liver, pancreas, fit, tmp_path):
-    save_weights(liver, tmp_path / "model.pt")
-    assert load_weights(tmp_path / "model.pt").hash == liver.hash != pancreas.hash
+    save_anatomy(Anatomy([liver]), tmp_path / "model.pt")
+    assert load_organ_model(tmp_path / "model.pt").hash == liver.hash != pancreas.hash
     assert np.array_equal(Warp.from_arrays(pancreas, fit.warp.arrays()).surface().vertices, fit.surface.vertices)
 
 

@@ -26,6 +26,7 @@ from hndf_med.jobs.options import Inputs, Labels, Split
 from hndf_med.jobs.register_cases import Landmarks, Method, Outputs, register_cases
 from hndf_med.jobs.results import BatchResult
 from hndf_med.jobs.train_cases import Loader, organ_name, train_cases
+from hndf_med.jobs.train_organ import Plan
 from hndf_med.model.network import organ_architecture
 from hndf_med.model.organ import OrganModel
 from hndf_med.settings import DiffusionSettings, Flip, Side, Space, TrainSettings
@@ -134,23 +135,25 @@ def train_representation(
 ) -> Path:
     """`train --no-generator`, for the network's stages and vertices. The network ends with the trained weights."""
     cases = DatasetCases(dataset)
+    plan = Plan(
+        architecture=organ_architecture(network.anatomy.parts[0]),
+        representation=representation,
+        paired=paired,
+        side=choice.reading.side,
+        template=load_shape(template, replace(choice.shared, flip=None)) if template else None,
+    )
     folder = train_cases(
         cases.cases,
         _loaders(cases, choice),
+        plan,
         loading=_loading(cases, choice),
         out=out,
         inputs=[template],
         landmarks=landmarks,
         parts=parts,
-        paired=paired,
-        side=choice.reading.side,
-        template=load_shape(template, replace(choice.shared, flip=None)) if template else None,
-        generator=False,
         seed=seed,
         device=device,
         overwrite=overwrite,
-        architecture=organ_architecture(network.anatomy.parts[0]),
-        representation=representation,
     )
     adopt(network, load_model(folder, device))
     return folder
@@ -178,14 +181,12 @@ def train_diffusion(
     folder = train_cases(
         cases.cases,
         _loaders(cases, choice),
+        Plan(base=model.anatomy, diffusion=diffusion, make_generator=make_generator),
         loading=_loading(cases, choice, unet=network.unet_options, noise=network.noise),
         out=out,
-        base=model.anatomy,
         seed=seed,
         device=device,
         overwrite=overwrite,
-        diffusion=diffusion,
-        make_generator=make_generator,
     )
     adopt(network, load_model(folder, device).sampler.generator)
     return folder

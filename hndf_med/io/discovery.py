@@ -17,6 +17,7 @@ from hndf_med.io.patient_folders import ORGANS_SUBFOLDER, PatientFolders
 from hndf_med.io.records import RUN_RECORD, written_files
 from hndf_med.io.text import tidy
 from hndf_med.io.unread import bare_name, is_readable, looks_like_case, unread_cases
+from hndf_med.settings import as_tuple
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def find_cases(
     search = _Search(PatientFolders(wanted), split, root)
 
     found: dict[Path, Case] = {}
-    for path in map(Path, [inputs] if isinstance(inputs, str | Path) else inputs):
+    for path in map(Path, as_tuple(inputs)):
         for case in search.cases_at(path.expanduser()):
             found.setdefault(place_of(case.path), case)
     if not found:

@@ -6,6 +6,7 @@ import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +98,16 @@ def decoding(path: Path, kind: str) -> Iterator[None]:
 def content_hash(path: Path) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def has_content(path: Path, digest: str) -> bool:
+    return path.is_file() and content_hash(path) == digest
+
+
+def backup_name(path: Path) -> Path:
+    """The first of PATH.bak1, PATH.bak2 and so on that is free."""
+    backups = (path.with_name(f"{path.name}.bak{number}") for number in count(1))
+    return next(backup for backup in backups if not backup.exists())
 
 
 def write_arrays(path: Path, kind: str, version: int, arrays: Mapping[str, Array], meta: Mapping[str, Any]) -> None:

@@ -15,6 +15,7 @@ from hndf_med.io.neighbours import Kin, Neighbours, kin, sort_neighbours, touchi
 from hndf_med.io.patches import Patch, Window, renumbered
 from hndf_med.io.text import tidy
 from hndf_med.io.values import MAX_ORGAN_VOXELS, Layer, read_layer
+from hndf_med.settings import as_tuple
 
 Label = int | str
 ALL = "all"
@@ -93,7 +94,7 @@ def read_organ(
 
 def as_labels(labels: Sequence[Label] | Label) -> tuple[str, ...]:
     """One label or several, as a user may give them."""
-    return tuple(map(str, [labels] if isinstance(labels, str | int) else labels))
+    return tuple(map(str, as_tuple(labels)))
 
 
 def name_key(name: Label) -> str:

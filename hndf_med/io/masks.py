@@ -22,6 +22,7 @@ _OPENERS: dict[str, Callable[[Path], Image]] = {
     **dict.fromkeys((".seg.dcm", ".dcm"), open_dicom_seg),
 }
 MASK_SUFFIXES = tuple(_OPENERS)
+WRITTEN_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")
 
 
 def open_image(path: Path) -> Image:
@@ -54,7 +55,7 @@ def write_volume(
         forms: Those of the input that `volume` belongs to. A NIfTI file then lies on that input in every tool.
     """
     name = Path(path).name.lower()
-    if not name.endswith((".nii.gz", ".nii", ".nrrd", ".mha")):
+    if not name.endswith(WRITTEN_SUFFIXES):
         raise InputError(f"{path}: volumes are not written in this format. Use .nii.gz, .nii, .nrrd or .mha.")
     if volume.voxels.dtype == bool:
         volume = Volume(volume.voxels.view(np.uint8), volume.affine)

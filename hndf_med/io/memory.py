@@ -19,6 +19,7 @@ from hndf_med.io.images import NO_ORIENTATION, Image, check_size
 from hndf_med.io.itk import image_from_itk
 from hndf_med.io.meshes import Mesh
 from hndf_med.io.nifti import image_from_nibabel
+from hndf_med.io.values import ROUNDING
 
 if TYPE_CHECKING:
     from monai.data import MetaTensor
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 FILE_KEY = "filename_or_obj"  # where MONAI keeps the file that a tensor came from
 UNNAMED_MASK = Path("mask")
 UNNAMED_MESH = Path("mesh")
-
-_ROUNDING = 0.1  # resampling leaves labels this close to whole numbers, and a network's scores are farther
 
 _NO_AFFINE = (
     "the tensor's affine is, or began as, the identity, a placeholder that gives no size or orientation: "
@@ -56,7 +55,8 @@ def open_foreign_image(source: Any) -> Image | None:
 
 def open_surface(surface: Surface, space: str | None) -> Mesh:
     """A Surface that the user may have put together. It is in LPS, unless `space` says otherwise."""
-    vertices, faces = np.asarray(surface.vertices, np.float64), np.asarray(surface.faces, np.int64)
+    vertices = np.asarray(surface.vertices, np.float64)
+    faces = np.asarray(surface.faces, np.int64)
     if vertices.shape[1:] != (3,) or faces.shape[1:] != (3,) or not len(faces):
         raise InputError(
             f"{UNNAMED_MESH}: expected (V, 3) vertices and (F, 3) faces, not {vertices.shape} and {faces.shape}."
@@ -134,7 +134,8 @@ def open_tensor(tensor: "MetaTensor") -> Image:
     If channel 0 is the background, channel c is label c. If not, it is label c + 1, so a class keeps its number when
     the background is sliced off. Channels may overlap.
     """
-    path, grid = tensor_path(tensor), tensor_grid(tensor)
+    path = tensor_path(tensor)
+    grid = tensor_grid(tensor)
     check_size(path, grid.shape)
     channels = _as_numpy(channel_first(tensor))
     warnings = _placement_warnings(tensor)
@@ -194,18 +195,18 @@ def _refuse_scores(path: Path, voxels: Array) -> None:
     """One channel of a network's raw output. Other odd values are left to the rules for files."""
     if voxels.dtype.kind != "f" or not (box := bounding_box(voxels != 0)):
         return
-    if not (np.abs(voxels[box] - np.rint(voxels[box])) > _ROUNDING).any():
+    if not (np.abs(voxels[box] - np.rint(voxels[box])) > ROUNDING).any():
         return
 
     low, high = float(np.nanmin(voxels)), float(np.nanmax(voxels))
     if ((voxels == low) | (voxels == high)).all():
         return
-    if low < -_ROUNDING:
+    if low < -ROUNDING:
         raise InputError(
             f"{path}: values from {low:.3g} to {high:.3g} are logits or a scan, not labels. "
             "Put logits through MONAI's Activations(sigmoid=True) and AsDiscrete(threshold=0.5)."
         )
-    if high <= 1 + _ROUNDING:
+    if high <= 1 + ROUNDING:
         raise InputError(
             f"{path}: values between 0 and 1 are probabilities or an interpolated mask, not labels. "
             "Put them through MONAI's AsDiscrete(threshold=0.5)."
@@ -214,7 +215,7 @@ def _refuse_scores(path: Path, voxels: Array) -> None:
 
 def _binary(path: Path, channel: Array) -> Array:
     mask: Array = channel > 0.5
-    if not (np.abs(channel - mask) <= _ROUNDING).all():
+    if not (np.abs(channel - mask) <= ROUNDING).all():
         raise InputError(
             f"{path}: its channels hold values other than 0 and 1, such as logits or probabilities. "
             "Put a softmax network's output through MONAI's AsDiscrete(argmax=True), and a sigmoid network's logits "

@@ -1,11 +1,10 @@
 """Move a run's finished files into its folder, with no loss of anything that is the user's."""
 
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 from hndf_med.errors import InputError
-from hndf_med.io.files import content_hash
+from hndf_med.io.files import backup_name, content_hash, has_content
 from hndf_med.io.protection import ProtectedFiles
 from hndf_med.io.records import SUMMARY, Record, read_record, write_record
 
@@ -36,11 +35,11 @@ class Destination:
             for file in sorted(staged.rglob("*"))
             if file.is_file()
         }
-        changed = [name for name, digest in made.items() if not _holds(self.folder / name, digest)]
+        changed = [name for name, digest in made.items() if not has_content(self.folder / name, digest)]
         self.check([path, *(self.folder / name for name in changed)], ours={self.folder / name for name in known})
 
         for name, digest in known.items():
-            if name == SUMMARY and name in made and _holds(self.folder / name, digest):
+            if name == SUMMARY and name in made and has_content(self.folder / name, digest):
                 continue  # others may be reading it, so it is replaced in one step
             if name in changed or name not in made:
                 self._retire(self.folder / name, digest)
@@ -79,9 +78,4 @@ class Destination:
         if content_hash(path) == written:
             path.unlink()
         else:
-            backups = (path.with_name(f"{path.name}.bak{number}") for number in count(1))
-            path.rename(next(backup for backup in backups if not backup.exists()))
-
-
-def _holds(path: Path, digest: str) -> bool:
-    return path.is_file() and content_hash(path) == digest
+            path.rename(backup_name(path))

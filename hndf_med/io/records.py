@@ -10,7 +10,7 @@ from typing import Any
 
 from hndf_med.errors import InputError
 from hndf_med.io.cases import Case
-from hndf_med.io.files import atomic, content_hash
+from hndf_med.io.files import atomic, has_content
 
 FORMAT_VERSION = 2  # since version 1, a row may hold a line for each organ
 RUN_RECORD = "run.json"
@@ -94,9 +94,7 @@ class Record:
 
     def is_intact(self, folder: Path) -> bool:
         """Whether all the files are as they were written."""
-        return all(
-            (folder / name).is_file() and content_hash(folder / name) == digest for name, digest in self.files.items()
-        )
+        return all(has_content(folder / name, digest) for name, digest in self.files.items())
 
 
 def record_path(folder: Path, case: str) -> Path:

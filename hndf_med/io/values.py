@@ -17,8 +17,8 @@ from hndf_med.io.patches import Patch, Window
 _Rule = Callable[[Array], Array]  # of stored values
 
 MAX_ORGAN_VOXELS = 2**28  # in the box round the organ
+ROUNDING = 0.1  # scl_slope and resampling leave labels this close to whole numbers; probabilities are farther
 
-_ROUNDING = 0.1  # scl_slope leaves labels this close to whole numbers; probabilities are not
 _MANY_LABELS = 32  # more than this, in runs of under two voxels, are an image's grey levels
 _MOST_OF_A_BYTE = 200  # more than this, up to 255, are a probability map's
 
@@ -70,7 +70,7 @@ def _stored_zero(image: Image) -> float:
     """The stored value that stands for zero, or NaN if none does."""
     slope, intercept = image.scaling
     stored = round(-intercept / slope)
-    return stored if abs(stored * slope + intercept) < _ROUNDING else math.nan
+    return stored if abs(stored * slope + intercept) < ROUNDING else math.nan
 
 
 def _patches(image: Image, layer: int, is_labelled: _Rule, to_labels: _Rule) -> list[Patch]:
@@ -96,16 +96,16 @@ def _whole_numbers(image: Image, stored: Array) -> Array:
     values = _true_values(image, stored)
     low = float(values.min())
     high = float(values.max())
-    if low < -_ROUNDING or high >= 2**31:
+    if low < -ROUNDING or high >= 2**31:
         raise _NotLabelsError(
             f"{image.path}: values from {low:g} to {high:g} are an image's, not labels. "
             f"Give the segmentation, not the scan. If a spline's interpolation made them, {_RESAMPLE}."
         )
 
     whole = np.rint(values) if values.dtype.kind == "f" else values
-    if whole is not values and (errors := np.abs(values - whole)).max() > _ROUNDING:
+    if whole is not values and (errors := np.abs(values - whole)).max() > ROUNDING:
         example = f"{image.path}: holds values such as {values.flat[errors.argmax()]:.3g}"
-        if high <= 1 + _ROUNDING:
+        if high <= 1 + ROUNDING:
             raise _NotLabelsError(
                 f"{example}, so it is a probability map or an interpolated mask, not labels. "
                 f"Threshold the map at 0.5, or {_RESAMPLE}."

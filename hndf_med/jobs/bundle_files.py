@@ -42,11 +42,8 @@ python -m monai.bundle run --config_file THIS_FOLDER/configs/generate.yaml --cou
 """
 
 
-def write_bundle(
-    folder: Path, model: Anatomy | OrganModel, generator: "Generator | AnatomyGenerator | None" = None
-) -> None:
+def write_bundle(folder: Path, anatomy: Anatomy, generator: "Generator | AnatomyGenerator | None") -> None:
     """Add all but the weights to a trained folder. Its configs use the folder's own model, wherever it is moved."""
-    anatomy = model if isinstance(model, Anatomy) else Anatomy([model])
     first, *others = anatomy.parts
     names = ", ".join(anatomy.organs)
     name = f"hndf_med_{anatomy.hash[:12]}"

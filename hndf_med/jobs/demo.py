@@ -24,7 +24,7 @@ def demo(
     """
     from hndf_med.jobs.generate import generate
     from hndf_med.jobs.register import register
-    from hndf_med.report.folders import write_report
+    from hndf_med.jobs.report import report
 
     generated = Path(out, "generated")
     _logger.info("Generating organs and their masks in %s.", generated)
@@ -39,6 +39,6 @@ def demo(
         dice = case.values["dice"]
         _logger.info("    %s: %s, Dice %.3f, %.2f mm", case.case, case.status, dice, case.values["assd_mm"])
 
-    report = write_report(registered, overwrite=overwrite)
+    page = report(registered, overwrite=overwrite)
     _logger.info("Open this in a browser:")
-    return report.resolve()
+    return page.resolve()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from hndf_med.errors import InputError
 from hndf_med.jobs.options import Inputs, Labels, Split
 from hndf_med.jobs.results import BatchResult, CaseResult
-from hndf_med.settings import Flip, Side, Space
+from hndf_med.settings import Flip, Side, Space, as_tuple
 
 if TYPE_CHECKING:
     from hndf_med.evaluation.scoring import Evaluated
@@ -76,7 +76,7 @@ def evaluate(
 
     names = sorted(files.keys() | cases.keys())
     settings = {"meshes": Path(meshes), "reading": reading, "paper": paper}
-    given = [masks] if isinstance(masks, str | Path) else masks
+    given = as_tuple(masks)
     inputs = [meshes, landmarks, *given, *(file for own in files.values() for file in own.values()), *cases.values()]
     with one_run("evaluate", Path(out), settings, inputs=inputs, overwrite=overwrite) as staged, one_thread_each():
         lines = [line for own in progress(parallel_map(measure, names), "evaluate", len(names)) for line in own]

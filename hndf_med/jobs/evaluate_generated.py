@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from hndf_med.errors import InputError
 from hndf_med.jobs.options import Inputs, Labels
+from hndf_med.settings import as_tuple
 
 if TYPE_CHECKING:
     from hndf_med.evaluation.comparison import Comparison, PictureScorer
@@ -52,7 +53,7 @@ def evaluate_generated(
     from hndf_med.threads import one_thread_each
 
     labels = as_labels(label)
-    paths = _named([Path(path) for path in ([generated] if isinstance(generated, str | Path) else generated)])
+    paths = _named([Path(path) for path in as_tuple(generated)])
     find = partial(find_shapes, labels=labels, organ=organ, out=Path(out))
     sets = ComparedSets(
         generated={name: find(path) for name, path in paths.items()},

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from hndf_med.errors import InputError, refuse
 from hndf_med.jobs.options import STL_WARNING, Inputs, Labels, MeshFormat, ModelOption, naming_once
+from hndf_med.jobs.report import report_on_batch
 from hndf_med.settings import Space
 from hndf_med.volumetric.options import TetrahedraFormat
 
@@ -165,10 +166,7 @@ def generate(
     remedied, redrawn = (sum(bool(case.values[key]) for case in result.cases) for key in ("remedies", "redraws"))
     _logger.info("%d organs; %d needed a remedy and %d a redraw.", len(result.cases), remedied, redrawn)
     if report:
-        from hndf_med.ranks import on_first_rank
-        from hndf_med.report.folders import write_report
-
-        _logger.info("Report: %s", on_first_rank(lambda: write_report(Path(out))))
+        report_on_batch(Path(out), overwrite=overwrite)
     return Path(out)
 
 

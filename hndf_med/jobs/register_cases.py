@@ -13,7 +13,6 @@ from hndf_med.errors import InputError, refuse
 from hndf_med.geometry.spaces import Points
 from hndf_med.io.cases import Case
 from hndf_med.io.files import content_hash
-from hndf_med.io.locks import folder_lock
 from hndf_med.io.markups import landmark_files, read_landmarks
 from hndf_med.io.masks import write_volume
 from hndf_med.io.particles import write_project
@@ -21,9 +20,9 @@ from hndf_med.io.records import Record
 from hndf_med.jobs.batch import Batch, run_batch
 from hndf_med.jobs.model_copy import write_model_copy
 from hndf_med.jobs.options import STL_WARNING, MeshFormat, naming_once
+from hndf_med.jobs.report import report_on_batch
 from hndf_med.jobs.results import BatchResult, CaseResult
 from hndf_med.jobs.tetrahedra_files import TetrahedraRequest, TetrahedraWriter
-from hndf_med.ranks import on_first_rank
 from hndf_med.registration.exports import write_case
 from hndf_med.registration.fit_files import result_name
 from hndf_med.settings import FitSettings, Space
@@ -161,7 +160,7 @@ def register_cases(
     )
     result = run_batch(batch, cases)
     if outputs.report:
-        _logger.info("Report: %s", on_first_rank(lambda: _write_report(out, overwrite)))
+        report_on_batch(out, overwrite=overwrite)
     return result
 
 
@@ -219,10 +218,3 @@ def _meshes_with_particles(records: Mapping[str, Record]) -> dict[str, list[Path
     }
     most = max(map(len, meshes.values()), default=0)
     return {case: files for case, files in meshes.items() if len(files) == most}
-
-
-def _write_report(out: Path, overwrite: bool) -> Path:
-    from hndf_med.report.folders import write_report
-
-    with folder_lock(out):  # several runs may end at once
-        return write_report(out, overwrite=overwrite)

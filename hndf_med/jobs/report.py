@@ -1,9 +1,14 @@
 """The `report` command."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from hndf_med.errors import InputError
+from hndf_med.ranks import on_first_rank
+from hndf_med.settings import as_tuple
+
+_logger = logging.getLogger(__name__)
 
 
 def report(
@@ -23,7 +28,11 @@ def report(
     from hndf_med.jobs.runs import output_folder
     from hndf_med.report.folders import write_report
 
-    cases = [case] if isinstance(case, str) else case
     target = Path(out or folder)
-    with output_folder(target), folder_lock(target):
-        return write_report(Path(folder), out=None if out is None else target, cases=cases, overwrite=overwrite)
+    with output_folder(target), folder_lock(target):  # several runs may end at once
+        return write_report(Path(folder), out=target, cases=as_tuple(case), overwrite=overwrite)
+
+
+def report_on_batch(folder: Path, *, overwrite: bool) -> None:
+    """What a job's --report does. All ranks call it together."""
+    _logger.info("Report: %s", on_first_rank(lambda: report(folder, overwrite=overwrite)))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hndf_med.errors import refuse
+from hndf_med.settings import as_tuple
 
 if TYPE_CHECKING:
     from hndf_med.analysis.cohort import Cohort
@@ -19,7 +20,7 @@ _NO_SIDES = "these cases have no side. Register them with a paired model, or giv
 
 
 def listed(names: Sequence[str] | str) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+    return tuple(dict.fromkeys(as_tuple(names)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING
 
 from hndf_med.errors import InputError, refuse
 from hndf_med.jobs.options import Inputs, ModelOption
-from hndf_med.settings import Space
+from hndf_med.settings import Space, as_tuple
 from hndf_med.volumetric.options import FORMATS
 
 if TYPE_CHECKING:
     from hndf_med.geometry.surface import Surface
-
-_VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")
 
 
 def template(
@@ -52,7 +50,7 @@ def template(
     from hndf_med.jobs.runs import check_file
 
     loaded = open_model(model, vertices=vertices)
-    painted = [regions] if isinstance(regions, str | Path) else list(regions)
+    painted = as_tuple(regions)
     check_file(out, inputs=[*loaded.files, *painted])
 
     with TemporaryDirectory() as folder:
@@ -76,12 +74,12 @@ def _write_organs(file: Path, organs: Mapping[str, "Surface"], space: Space) -> 
 
     from hndf_med.geometry.surface import joined
     from hndf_med.geometry.voxelise import grid_round, label_map
-    from hndf_med.io.masks import write_volume
+    from hndf_med.io.masks import WRITTEN_SUFFIXES, write_volume
     from hndf_med.io.meshes import write_mesh
 
     numbered = dict(enumerate(organs.values(), 1))
     whole = joined(list(numbered.values()))
-    if file.name.lower().endswith(_VOLUME_SUFFIXES):
+    if file.name.lower().endswith(WRITTEN_SUFFIXES):
         write_volume(file, label_map(numbered, grid_round(whole)), names=dict(enumerate(organs, 1)))
     else:
         numbers = np.repeat(list(numbered), [len(surface.vertices) for surface in numbered.values()])

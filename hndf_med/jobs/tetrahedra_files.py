@@ -13,7 +13,7 @@ from hndf_med.io.cases import Case
 from hndf_med.io.discovery import find_cases
 from hndf_med.io.labels import name_key
 from hndf_med.propagation.label_maps import read_label_map
-from hndf_med.settings import Space
+from hndf_med.settings import Space, as_tuple
 from hndf_med.volumetric.carry import carry
 from hndf_med.volumetric.options import FORMATS, TetrahedraFormat, TetrahedraOptions
 from hndf_med.volumetric.sets import with_inferred
@@ -41,7 +41,7 @@ class TetrahedraRequest:
 
     @property
     def formats(self) -> list[str]:
-        return [self.tetrahedra] if isinstance(self.tetrahedra, str) else list(self.tetrahedra)
+        return list(as_tuple(self.tetrahedra))
 
     @property
     def options(self) -> TetrahedraOptions:

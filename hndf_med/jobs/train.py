@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hndf_med.errors import refuse
 from hndf_med.jobs.options import Inputs, Labels, Split
-from hndf_med.settings import Architecture, DiffusionSettings, Flip, Side, Space, TrainSettings
+from hndf_med.settings import Architecture, DiffusionSettings, Flip, Side, Space, TrainSettings, as_tuple
 
 
 def train(
@@ -71,6 +71,7 @@ def train(
     )
     from hndf_med.io.discovery import find_cases
     from hndf_med.jobs.train_cases import organ_name, train_cases
+    from hndf_med.jobs.train_organ import Plan
     from hndf_med.model.weights import load_anatomy
     from hndf_med.shapes.cache import prepare
     from hndf_med.shapes.load import load_shape
@@ -85,25 +86,25 @@ def train(
     organs = list(base.organs) if base else named or [organ or organ_name(reading.labels)]
     readings = organ_readings(organs, reading)
 
-    given = [inputs] if isinstance(inputs, str | Path) else inputs
-    start = load_shape(template, replace(next(iter(readings.values())), flip=None)) if template else None
+    plan = Plan(
+        base=base,
+        architecture=architecture,
+        representation=representation,
+        diffusion=diffusion if generator else None,
+        paired=paired,
+        side=side,
+        template=load_shape(template, replace(next(iter(readings.values())), flip=None)) if template else None,
+    )
     return train_cases(
         find_cases(inputs, labels=label_names(readings), split=split),
         {name: partial(prepare, cache_dir=None, reading=own) for name, own in readings.items()},
+        plan,
         loading=readings,
         out=out,
-        inputs=[path for path in (*given, template) if path and Path(path).is_file()],
-        base=base,
+        inputs=[path for path in (*as_tuple(inputs), template) if path and Path(path).is_file()],
         landmarks=landmarks,
         parts=parts,
-        paired=paired,
-        side=side,
-        template=start,
-        generator=generator,
         seed=seed,
         device=device,
         overwrite=overwrite,
-        architecture=architecture,
-        representation=representation,
-        diffusion=diffusion,
     )

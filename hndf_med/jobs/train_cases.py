@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from hndf_med import __version__
-from hndf_med.errors import InputError, UsageError, refuse
-from hndf_med.generation.training import GeneratorFactory
+from hndf_med.errors import InputError, refuse
 from hndf_med.io.cases import PREPARED_SUFFIX, Case
 from hndf_med.io.files import content_hash
 from hndf_med.io.labels import Label
@@ -22,11 +21,8 @@ from hndf_med.jobs.options import as_flags
 from hndf_med.jobs.runs import as_json, occupying
 from hndf_med.jobs.train_organ import Plan, TrainedOrgan, joined_organs, train_organ
 from hndf_med.jobs.trained_folder import TrainedFolder
-from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.devices import find_device
-from hndf_med.model.organ import OrganModel
 from hndf_med.ranks import on_first_rank
-from hndf_med.settings import Architecture, DiffusionSettings, Side, TrainSettings
 from hndf_med.shapes.prepared import read_prepared, write_prepared
 from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
@@ -53,57 +49,36 @@ def organ_name(labels: Sequence[Label]) -> str:
 
 def train_cases(
     cases: Sequence[Case],
-    load: Loader | Mapping[str, Loader],
+    loaders: Mapping[str, Loader],
+    plan: Plan,
     *,
-    loading: Any,
+    loading: Mapping[str, Any],
     out: str | Path,
     inputs: Iterable[Given] = (),
-    organ: str = "organ",
-    base: Anatomy | OrganModel | None = None,
     landmarks: str | Path | None = None,
     parts: bool = False,
-    paired: bool = False,
-    side: Side | None = None,
-    template: Shape | None = None,
-    generator: bool = True,
     seed: int = 0,
     device: str = "cpu",
     overwrite: bool = False,
-    architecture: Architecture = Architecture(),
-    representation: TrainSettings = TrainSettings(),
-    diffusion: DiffusionSettings = DiffusionSettings(),
-    make_generator: GeneratorFactory | None = None,
 ) -> Path:
     """`train`, for cases that have been found. The options that they share mean the same.
 
     Args:
-        load: Gives a case's shape and samples, or raises InputError. It is called once a case, from several threads.
-            For several organs, one of those for each, by name. `loading` then goes by organ too.
-        loading: JSON values or dataclasses that change whenever `load` or `make_generator` would give something else.
-            They are kept in run.json, so they must name no patient and no path.
+        loaders: For each organ, what gives a case's shape and samples, or raises InputError. It is called once a case,
+            from several threads.
+        loading: For each organ, JSON values or dataclasses that change whenever its loader or the plan's
+            `make_generator` would give something else. They are kept in run.json, so they name no patient and no path.
         inputs: Files that were read besides the cases, such as a manifest. No input is ever replaced.
-        organ: The name of the one organ that `load` gives.
-        base: Keep this model, and train only a generator.
-        side: The side that `load` chooses, which tells a paired model its template's.
-        make_generator: Gives an untrained generator for a model and a number of modes. By default, from `diffusion`.
     """
-    base = Anatomy([base]) if isinstance(base, OrganModel) else base
-    if not isinstance(load, Mapping):
-        organ = base.only.organ if base else organ
-        load, loading = {organ: load}, {organ: loading}
-    loaders = load
-    if lacking := [f"{name}=N" for name in (base.organs if base else ()) if name not in loaders]:
-        raise UsageError(f"a generator is of all the model's organs. Give --label {' '.join(lacking)} too.")
-    plan = Plan(
-        base, architecture, representation, diffusion if generator else None, make_generator, paired, side, template
-    )
-
-    stages = [decoder.stage for part in base.parts for decoder in part.flow.decoders] if base else architecture.stages
-    gridded = any(stage.decoder in ("voxel", "vector") for stage in stages)
+    base = plan.base
+    lacking = " ".join(f"{name}=N" for name in (base.organs if base else ()) if name not in loaders)
+    gridded = any(stage.decoder in ("voxel", "vector") for stage in plan.stages)
+    several = len(loaders) > 1
     refuse(
-        (generator and gridded, "a generator needs triplanes in every stage. Change them, or use --no-generator."),
-        (landmarks and len(loaders) > 1, "--landmarks teach one organ. Leave them out, or train that organ alone."),
-        ((paired or template) and len(loaders) > 1, "--paired and --template are for one organ. Train it alone."),
+        (lacking, f"a generator is of all the model's organs. Give --label {lacking} too."),
+        (plan.diffusion and gridded, "a generator needs triplanes in every stage. Change them, or use --no-generator."),
+        (landmarks and several, "--landmarks teach one organ. Leave them out, or train that organ alone."),
+        ((plan.paired or plan.template) and several, "--paired and --template are for one organ. Train it alone."),
     )
 
     landmark_paths = landmark_files(landmarks, cases)
@@ -114,14 +89,14 @@ def train_cases(
     settings = {
         "cohort": _digest(content),
         "from": base and base.hash,
-        "reading": loading if len(loaders) > 1 else next(iter(loading.values())),
+        "reading": loading if several else next(iter(loading.values())),
         "parts": parts,
         "seed": seed,
-        "architecture": architecture,
-        "representation": representation,
-        "diffusion": generator and diffusion,
-        **({"paired": True} if paired else {}),
-        **({"template": template.fingerprint} if template else {}),
+        "architecture": plan.architecture,
+        "representation": plan.representation,
+        "diffusion": plan.diffusion or False,
+        **({"paired": True} if plan.paired else {}),
+        **({"template": plan.template.fingerprint} if plan.template else {}),
     }
     folder = TrainedFolder(Path(out), settings, [*cases, *landmark_paths.values(), *inputs], overwrite)
 
@@ -151,7 +126,7 @@ def train_cases(
             anatomy, trained_generator = joined_organs(list(organs.values()), plan)
 
         def finish() -> None:
-            outcomes = {name: _reported(name, each.outcomes, len(organs) > 1) for name, each in organs.items()}
+            outcomes = {name: _reported(name, each.outcomes, several) for name, each in organs.items()}
             write_case_list(folder.path, outcomes, adding=adding)
             folder.write(anatomy, trained_generator, {name: run.history for name, run in runs.items()}, adding=adding)
             shutil.rmtree(folder.work)

@@ -16,7 +16,7 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.warp import Warp
-from hndf_med.settings import Architecture, DiffusionSettings, Side, TrainSettings
+from hndf_med.settings import Architecture, DiffusionSettings, Side, Stage, TrainSettings
 from hndf_med.shapes.shape import Shape
 from hndf_med.training.anatomy import assembled, require_seen_together
 from hndf_med.training.case_list import Outcome
@@ -33,7 +33,7 @@ _NO_GENERATOR = (
 _logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
     """What is trained for every organ.
 
@@ -44,18 +44,25 @@ class Plan:
         diffusion: How the generator is made and trained. None for no generator.
         make_generator: Gives an untrained generator, in place of the one that `diffusion` describes.
         paired: Pool left and right.
-        side: The side that the cases were read from, if one was chosen.
+        side: The side that the cases were read from, if one was chosen. It tells a paired model its template's.
         template: The shape that a new model starts from.
     """
 
-    base: Anatomy | None
-    architecture: Architecture
-    representation: TrainSettings
-    diffusion: DiffusionSettings | None
-    make_generator: GeneratorFactory | None
+    base: Anatomy | None = None
+    architecture: Architecture = Architecture()
+    representation: TrainSettings = TrainSettings()
+    diffusion: DiffusionSettings | None = None
+    make_generator: GeneratorFactory | None = None
     paired: bool = False
     side: Side | None = None
     template: Shape | None = None
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        """Those of the model that will result."""
+        if self.base is None:
+            return self.architecture.stages
+        return [decoder.stage for part in self.base.parts for decoder in part.flow.decoders]
 
 
 @dataclass(frozen=True, eq=False)

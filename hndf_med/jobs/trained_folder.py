@@ -6,14 +6,13 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from hndf_med.errors import InputError
 from hndf_med.generation.anatomy_generator import AnatomyGenerator
 from hndf_med.generation.generator import Generator, save_generator
-from hndf_med.io.files import content_hash
+from hndf_med.io.files import backup_name, has_content
 from hndf_med.io.protection import Given, ProtectedFiles
 from hndf_med.io.records import RUN_RECORD, read_run, write_record
 from hndf_med.io.tables import read_table, write_table
@@ -86,7 +85,8 @@ class TrainedFolder:
             return
 
         for file in [*sorted(self.path.glob(f"{CASE_LIST}*")), *self.path.glob(REPORT_FILE)]:
-            target = _free_name(beside(self.path, "{}." + file.name))
+            wanted = beside(self.path, "{}." + file.name)
+            target = backup_name(wanted) if wanted.exists() else wanted
             shutil.move(file, target)
             _logger.warning("%s names patients, and was moved out of the model's folder to %s.", file.name, target)
 
@@ -128,10 +128,4 @@ class TrainedFolder:
         """Whether a file that a training wrote here is gone, or is no longer as it was written."""
         run = read_run(self.path)
         written = run.files.get(name.as_posix()) if run else None
-        file = self.path / name
-        return written is not None and (not file.is_file() or content_hash(file) != written)
-
-
-def _free_name(path: Path) -> Path:
-    backups = (path.with_name(f"{path.name}.bak{number}") for number in count(1))
-    return next(candidate for candidate in chain([path], backups) if not candidate.exists())
+        return written is not None and not has_content(self.path / name, written)

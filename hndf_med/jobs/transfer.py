@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from hndf_med.errors import InputError
 from hndf_med.jobs.results import BatchResult, CaseResult
-from hndf_med.settings import Space
+from hndf_med.settings import Space, as_tuple
 
 if TYPE_CHECKING:
     from hndf_med.api.folder import RegisteredFolder
@@ -132,7 +132,7 @@ def _target_names(folder: "RegisteredFolder", from_: str | None, to: Sequence[st
     if not folder.cases:
         raise InputError(f"{folder.path}: holds no registered case. See its summary.csv for why they failed.")
 
-    names = list(dict.fromkeys([to] if isinstance(to, str) else to))
+    names = list(dict.fromkeys(as_tuple(to)))
     if unknown := [name for name in names if name not in folder.cases]:
         raise InputError(f"{folder.path}: has no mesh for '{unknown[0]}'. Choose --to among its summary.csv's cases.")
     if names or from_:

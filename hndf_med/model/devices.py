@@ -16,5 +16,5 @@ def find_device(name: str) -> torch.device:
         probe.cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).partition("\n")[0].partition(". ")[0]
-        raise UsageError(f"--device {name} cannot be used ({cause}). Leave it out to use the CPU.") from error
+        raise UsageError(f"`device={name!r}` cannot be used ({cause}). Leave it out to use the CPU.") from error
     return probe.device

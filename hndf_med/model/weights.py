@@ -78,14 +78,6 @@ def organ_states(state: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
     return [under_prefix(f"organs.{number}", state) for number in range(count)]
 
 
-def save_weights(model: OrganModel, file: Path) -> None:
-    save_anatomy(Anatomy([model]), file)
-
-
-def load_weights(file: Path) -> OrganModel:
-    return read_anatomy(file).only
-
-
 def format_entry(kind: str, version: int) -> Tensor:
     return pack_header({"kind": kind, "version": version}, _FORMAT_BYTES)
 

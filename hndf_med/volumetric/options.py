@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
 from hndf_med.errors import refuse
+from hndf_med.settings import as_tuple
 
 TetrahedraFormat: TypeAlias = Literal["vtu", "inp", "feb"]
 FORMATS: tuple[TetrahedraFormat, ...] = get_args(TetrahedraFormat)
@@ -32,4 +33,4 @@ class TetrahedraOptions:
 
     @property
     def region_files(self) -> list[Path]:
-        return [Path(file) for file in ([self.regions] if isinstance(self.regions, str | Path) else self.regions)]
+        return [Path(file) for file in as_tuple(self.regions)]
