@@ -137,8 +137,10 @@ class _Packer:
         return PackedReference(rgb, self._topology.packed, self._topology.field(self._mesh.vertices), self._kept)
 
     def pack(self, case: ShownCase) -> PackedCase:
-        fields = map(self._field, (case.vertices, case.values, case.unseen, case.suspect))
-        return PackedCase(case.name, case.organ, case.reasons, case.note, self._number, *fields)
+        vertices, values, unseen, suspect = map(self._field, (case.vertices, case.values, case.unseen, case.suspect))
+        return PackedCase(
+            case.name, case.organ, case.reasons, case.note, self._number, vertices, values, unseen, suspect
+        )
 
     def _field(self, values: Array | None) -> PackedField | None:
         if values is None:

@@ -40,7 +40,7 @@ def with_inferred(mesh: Mesh, seen: SeenPart | None) -> Mesh:
     """With the set `inferred`, of the triangles and elements that the input does not show, if there are any."""
     if seen is None:
         return mesh
-    has_triangle = ~seen.seen[mesh.triangles[:, :3]].all(1)
+    has_triangle = np.asarray(~seen.seen[mesh.triangles[:, :3]].all(axis=1))
     has_element = ~seen.shows(mesh.nodes[mesh.elements[:, :4]].mean(1))
     return with_regions(mesh, [("inferred", region_of_cells(mesh, has_triangle, has_element))], "`regions=`")
 
