@@ -68,7 +68,7 @@ def report(data: Path) -> Image.Image:
     example("register")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_context(offline=True, viewport={"width": WIDTH, "height": 1000}).new_page()
+        page = browser.new_context(offline=True, viewport={"width": WIDTH, "height": 1030}).new_page()
         page.goto(Path("registered/report.html").resolve().as_uri())
         page.get_by_role("button", name="Middle").click()
         page.wait_for_selector("[aria-busy=true]", state="detached")
@@ -111,7 +111,7 @@ def simulation(data: Path) -> Image.Image:
     example("simulation")
     model = hndf_med.load_model("pancreas", vertices=500)
     meshes = [model.sample(number=number).tetrahedra(regions=["painted.vtp"]).to_pyvista() for number in range(2)]
-    cells = [("Head held, tail pushed", cut_open(mesh)) for mesh in meshes]
+    cells = [(f"Case {k}: head held, tail pushed", cut_open(mesh)) for k, mesh in enumerate(meshes, 1)]
     return sheet([[*cells, ("The force in every case", Image.open("forces.png"))]])
 
 
@@ -179,10 +179,11 @@ def blocks(mask: Volume, colours: Sequence[str]) -> tuple[Surface, Array]:
 
 
 def cut_open(mesh: pyvista.UnstructuredGrid) -> Image.Image:
-    """The tetrahedra with their edges drawn, and without the front half of the organ's middle."""
-    x, y, _ = mesh.cell_centers().points.T
-    is_behind = y > np.polynomial.Polynomial.fit(x, y, 4)(x)
-    skin = mesh.extract_cells(is_behind | (np.abs(x - x.mean()) > 20)).extract_surface(algorithm=None)
+    """The tetrahedra with their edges drawn, and with the lower front of the pancreas's head cut away."""
+    x, y, z = mesh.cell_centers().points.T
+    in_head = x < x.min() + 45
+    is_cut = in_head & (y < np.quantile(y[in_head], 0.6)) & (z < np.median(z[in_head]))
+    skin = mesh.extract_cells(~is_cut).extract_surface(algorithm=None)
     parts = skin.cell_data["head_surface"] + 2 * skin.cell_data["tail_surface"]
     surface, colours = faceted(skin.points[skin.regular_faces], parts, [ORGAN_COLOUR, BLUE, RED])
 
