@@ -40,6 +40,7 @@ INTERNAL = re.compile(
 def sections() -> Iterator[tuple[str, str, list[Any]]]:
     """Each section's title, its first sentence, and its functions and classes."""
     exported = [getattr(hndf_med, name) for name in sorted(hndf_med.__all__, key=str.lower)]
+    exported = [each for each in exported if not inspect.ismodule(each)]
     jobs = [each for each in exported if each.__module__.startswith(("hndf_med.jobs", "hndf_med.report"))]
     others = [each for each in exported if each not in jobs and each.__module__ != settings.__name__]
     yield "Models and results", "Import these from `hndf_med`.", others

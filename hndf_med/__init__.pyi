@@ -1,3 +1,6 @@
+from . import ranks as ranks
+from . import settings as settings
+from . import transforms as transforms
 from .analysis.store import read_study as read_study
 from .api.folder import RegisteredFolder as RegisteredFolder
 from .api.groups import Registrations as Registrations

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from examples import DOCS, code_blocks, command_lines, read_page, run_example
 
+import hndf_med
 from hndf_med import cli
 from hndf_med.io.masks import read_volume
 from hndf_med.io.tables import read_table
@@ -53,6 +54,11 @@ def test_every_script_and_module_that_a_page_names_is_there():
     named = {name for page in PAGES for name in re.findall(r"(?<![\w/.])\w+/[a-z_/]+\.py", page.read_text("utf-8"))}
     assert len(named) > 20
     assert [name for name in named if not any((root / name).is_file() for root in (ROOT, ROOT / "hndf_med"))] == []
+
+
+def test_every_name_that_a_page_gives_needs_only_the_package_imported():
+    text = "".join(page.read_text("utf-8") for page in PAGES if page.stem != "contributing")
+    assert set(re.findall(r"(?<!from )(?<![/\w])hndf_med\.(\w+)", text)) <= set(hndf_med.__all__)
 
 
 def test_the_reference_is_what_the_docstrings_say():
