@@ -79,7 +79,9 @@ def main() -> None:
             changed = KDTree(apply_affine(whole.affine, np.argwhere(voxels != whole.voxels)))
             is_clear = np.isinf(changed.query(intact.surface.vertices, distance_upper_bound=CLEAR_MM)[0])
             slides_mm = np.linalg.norm(result.surface.vertices - intact.surface.vertices, axis=1)
-            rows[kind].append((result.shape.filled is not None, slides_mm[is_clear].mean(), dice(result.surface, whole)))
+            rows[kind].append(
+                (result.shape.filled is not None, slides_mm[is_clear].mean(), dice(result.surface, whole))
+            )
 
     print("| Change | Bridged, % | Slide, mm | Dice |\n| --- | --- | --- | --- |")
     for kind, values in rows.items():
