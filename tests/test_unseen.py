@@ -9,15 +9,20 @@ import torch
 from cohorts import design_of, organ, subjects_of
 from made_masks import save
 from monai.data import MetaTensor
+from scipy import stats
 
 import hndf_med
 from hndf_med.analysis.cohort import stacked
+from hndf_med.analysis.contact import map_contact
 from hndf_med.analysis.effects import estimate_effects
 from hndf_med.analysis.modelling import model_cohort
+from hndf_med.analysis.organs import Organs
 from hndf_med.analysis.regions import Regions
+from hndf_med.analysis.vertex_tests import vertex_test
 from hndf_med.geometry.resampling import OrganLabels, nearest_values
 from hndf_med.geometry.seen import SeenPart
 from hndf_med.geometry.spaces import LPS_TO_RAS, lattice
+from hndf_med.geometry.surface import joined
 from hndf_med.geometry.volume import Volume
 from hndf_med.geometry.voxelise import mask_of
 from hndf_med.io.markups import read_landmarks, write_landmarks
@@ -165,3 +170,60 @@ def test_a_study_neither_tests_nor_measures_what_was_inferred(is_paired):
     assert case.volume_ml == parts["015"][""].volume_ml and not case.unusual_sd[~seen].any()
     assert case.measures["length_mm"] < as_seen.measures["length_mm"] - 10
     assert case.measures["tip_area_mm2"] == 0 < as_seen.measures["tip_area_mm2"]
+
+
+def test_a_place_is_tested_on_the_cases_that_show_it():
+    rng = np.random.default_rng(0)
+    mean = mapped.MESH
+    group = np.arange(24) % 2
+    shapes = mean.vertices + rng.normal(size=(24, *mean.vertices.shape)) + group[:, None, None] * mean.vertex_normals
+    seen = np.ones(shapes.shape[:2], bool)
+    seen[1:12:2, mean.vertices[:, 0] > 30] = False
+    seen[::2, mean.vertices[:, 0] < -30] = False
+
+    model = design_of(subjects_of(group=group), "group").model
+    found, misled = (
+        vertex_test(each, mean, model, permutations=99, rng=np.random.default_rng(0), seen=seen)
+        for each in (shapes, shapes + 50 * ~seen[..., None])
+    )
+    assert np.array_equal(found.p.corrected, misled.p.corrected)
+
+    tip = mean.vertices[:, 0].argmax()
+    outward = shapes[:, tip] @ mean.vertex_normals[tip]
+    expected = stats.ttest_ind(outward[(group == 1) & seen[:, tip]], outward[group == 0])
+    assert (found.t[0, tip], found.degrees_of_freedom[tip]) == pytest.approx((expected.statistic, expected.df))
+    assert (found.p.uncorrected[0, ~seen[0]] == 1).all() and not found.estimate[0, ~seen[0]].any()
+
+
+def test_a_group_that_seldom_shows_a_place_gives_no_false_finding_there():
+    rng = np.random.default_rng(0)
+    mean = mapped.MESH
+    group = np.arange(40) >= 8
+    seen = np.outer(np.arange(40) >= 16, mean.vertices[:, 0] > 0) == 0
+    model = design_of(subjects_of(group=group), "group").model
+
+    shapes = mean.vertices + rng.normal(size=(60, 40, *mean.vertices.shape))
+    tests = [vertex_test(each, mean, model, permutations=19, rng=rng, seen=seen) for each in shapes]
+    assert np.mean([test.p.uncorrected[0, ~seen[-1]] <= 0.05 for test in tests]) == pytest.approx(0.05, abs=0.01)
+    assert np.mean([test.p.corrected.min() <= 0.05 for test in tests]) <= 0.12
+
+
+def test_a_place_that_no_case_shows_leaves_the_outlier_scores_finite():
+    rng = np.random.default_rng(0)
+    surfaces = {str(number): organ(rng) for number in range(5)}
+    seen = mapped.MESH.vertices[:, 0] < 30
+    parts = {name: {"": SeenPart(own.vertices, seen, mask_of(own, np.full(3, 4.0)))} for name, own in surfaces.items()}
+    cohort = replace(stacked(surfaces, mapped.MESH.faces), seen_parts=parts)
+    baseline = model_cohort(cohort, cohort.names, remove_size=False, rng=rng)[1]
+    assert np.isfinite(baseline.spread.sd_mm).all()
+
+
+def test_an_inferred_surface_neither_touches_nor_is_touched():
+    meshes = {"one": mapped.MESH, "other": mapped.MESH.with_vertices(mapped.MESH.vertices + np.array([0, 0, 31]))}
+    patient = joined(list(meshes.values()))
+    seen = np.ones((2, len(patient.vertices)), bool)
+    seen[1, : len(mapped.MESH.vertices)] = mapped.MESH.vertices[:, 2] < 0
+
+    contact = map_contact([patient, patient], seen, Organs.of(meshes))
+    assert [pair.share_touching for pair in contact.pairs] == [0.5, 0.5]
+    assert contact.share[mapped.MESH.vertices[:, 2].argmax()] == 1

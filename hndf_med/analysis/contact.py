@@ -1,10 +1,11 @@
 """Where neighbouring organs touch, across a cohort."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from hndf_med.analysis.organs import Organs
 from hndf_med.geometry.distance import signed_distance
@@ -57,36 +58,36 @@ class Contact:
         return np.where(self.by_neighbour.max(axis=0) >= USUAL_SHARE, self.by_neighbour.argmax(axis=0) + 1, 0)
 
 
-def map_contact(patients: Sequence[Surface], gaps: Sequence[Collection[str]], organs: Organs) -> Contact:
-    """For the `patients`' joined meshes, in true millimetres. The organs in their `gaps` are only stand-ins."""
-    has = np.array([[organ not in lacking for organ in organs.names] for lacking in gaps])
-    own_organ = organs.numbers(patients[0]) - 1
+def map_contact(patients: Sequence[Surface], seen: Array, organs: Organs) -> Contact:
+    """For the `patients`' joined meshes, in true millimetres. Only the (patients, vertices) that were `seen` count."""
+    has = np.logical_or.reduceat(seen, organs.starts, axis=1)
 
     def near(patient: int) -> Array:
-        return _near(patients[patient], has[patient], organs)
+        return _near(patients[patient], seen[patient], organs)
 
     touches = np.stack(list(parallel_map(near, range(len(patients)))))  # (patients, organs, vertices)
-    with_both = has.T.astype(int) @ has
-    by_neighbour = touches.sum(axis=0) / np.maximum(with_both[:, own_organ], 1)
+    by_neighbour = touches.sum(axis=0) / np.maximum(has.T.astype(int) @ seen, 1)
 
     # A patient who lacks the usual neighbour says nothing of whether the place touches.
-    counted = has[:, own_organ] & (has[:, by_neighbour.argmax(axis=0)] | ~by_neighbour.any(axis=0))
+    counted = seen & (has[:, by_neighbour.argmax(axis=0)] | ~by_neighbour.any(axis=0))
     share = (touches.any(axis=1) & counted).sum(axis=0) / np.maximum(counted.sum(axis=0), 1)
 
-    areas = np.stack([patient.vertex_areas for patient in patients])
+    areas = np.stack([patient.vertex_areas for patient in patients]) * seen
     return Contact(by_neighbour, share, _pairs(touches, has, areas, organs.vertices))
 
 
-def _near(patient: Surface, has: Array, organs: Organs) -> Array:
-    """(organs, vertices), true where a vertex of another organ touches that one."""
+def _near(patient: Surface, seen: Array, organs: Organs) -> Array:
+    """(organs, vertices), true where a vertex of another organ touches that one, and both were seen there."""
     own_organ = organs.numbers(patient) - 1
-    near = np.zeros((len(has), len(patient.vertices)), bool)
+    near = np.zeros((len(organs.names), len(patient.vertices)), bool)
     for number, surface in enumerate(organs.split(patient).values()):
         reach = np.ptp(surface.vertices, axis=0) / 2 + CONTACT_MM
         in_box = (np.abs(patient.vertices - surface.box_centre) <= reach).all(axis=1)
-        asked = in_box & has[number] & has[own_organ] & (own_organ != number)
-        if asked.any():
-            near[number, asked] = signed_distance(surface, patient.vertices[asked]) <= CONTACT_MM
+        asked = np.flatnonzero(in_box & seen & (own_organ != number))
+        if len(asked):
+            close = asked[signed_distance(surface, patient.vertices[asked]) <= CONTACT_MM]
+            across = KDTree(surface.vertices).query(patient.vertices[close])[1]
+            near[number, close] = seen[own_organ == number][across]
     return near
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy  # which imports scipy.stats only for a study that tests something
 
+from hndf_med.analysis.available_cases import Subset, available_subsets
 from hndf_med.analysis.design import Contrast, Design
 from hndf_med.analysis.findings import SIGNIFICANCE, Effect, Interval, MeasureTest, Omnibus
 from hndf_med.analysis.permutation import permutation_test
@@ -27,8 +28,11 @@ def estimate_effects(
     by_name = {case.name: case for case in cases}
     tested = [by_name[name] for name in design.sample.cases]
     seen = np.stack([np.ones(len(mean.vertices), bool) if case.seen is None else case.seen for case in tested])
-    shapes = design.model.without_evidence(np.stack([case.vertices for case in tested]), ~seen)
-    found = vertex_test(shapes, mean, design.model, permutations=permutations, rng=rng)
+    shapes = np.stack([case.vertices for case in tested])
+    found = vertex_test(shapes, mean, design.model, permutations=permutations, rng=rng, seen=seen)
+    margins_mm = scipy.stats.t.ppf(_UPPER, np.maximum(found.degrees_of_freedom, 1)) * found.standard_error
+    errors_per_sd = found.standard_error / np.where(found.residual_sd > 0, found.residual_sd, np.inf)
+    subsets = available_subsets(design.model, mean, seen)
 
     measures = {name: np.array([case.measures[name] for case in tested]) for name in tested[0].measures}
     omnibus_measures, contrast_measures = _test_measures(design, measures, permutations, rng)
@@ -44,9 +48,9 @@ def estimate_effects(
             contrasts=len(design.contrasts),
             outward_mm=found.estimate[index],
             t=found.t[index],
-            margin_mm=scipy.stats.t.ppf(_UPPER, design.model.degrees_of_freedom) * found.standard_error[index],
-            effect_size=found.t[index] * _effect_size_per_t(design, contrast),
-            ends=_fitted_ends(design, contrast, shapes, mean),
+            margin_mm=margins_mm[index],
+            effect_size=found.t[index] * errors_per_sd[index] * _effect_size_per_sd(design, contrast),
+            ends=_fitted_ends(contrast, shapes, mean, subsets),
         )
         effects.append(effect)
     if len(effects) == 1:
@@ -81,7 +85,8 @@ def estimate_on_measure(
     contrasts = []
     for index, contrast in enumerate(design.contrasts):
         t = float(found.t[index, 0])
-        per_t = _effect_size_per_t(design, contrast)
+        error_per_sd = np.linalg.norm(contrast.weights @ model.to_coefficients)
+        per_t = float(error_per_sd) * _effect_size_per_sd(design, contrast)
         # The noncentralities under which the observed t would lie at either end of the usual range.
         noncentralities = scipy.special.nctdtrinc(freedom, [_UPPER, 1 - _UPPER], t)
         test = MeasureTest(
@@ -108,28 +113,33 @@ def _test_measures(
     return omnibus, list(zip(*by_measure, strict=True))
 
 
-def _effect_size_per_t(design: Design, contrast: Contrast) -> float:
-    """effect size = estimate * usual step / SD, which is a multiple of t = estimate / standard error.
+def _effect_size_per_sd(design: Design, contrast: Contrast) -> float:
+    """effect size = estimate * usual step / SD, where estimate = t * standard error.
 
     The SD is that of the residuals, which for two groups gives Cohen's d. Within patients it is that of a difference
     between two scans, the root of two times larger, which gives Cohen's d_z.
     """
-    error_per_sd = np.linalg.norm(contrast.weights @ design.model.to_coefficients)
-    return float(error_per_sd * contrast.usual_step / (np.sqrt(2) if design.sample.within else 1))
+    return float(contrast.usual_step / (np.sqrt(2) if design.sample.within else 1))
 
 
 def _interval(ends: Array) -> Interval | None:
     return (float(ends[0]), float(ends[1])) if np.isfinite(ends).all() else None
 
 
-def _fitted_ends(design: Design, contrast: Contrast, shapes: Points, mean: Surface) -> tuple[Surface, Surface] | None:
-    """The shapes at the two ends of a contrast, with the covariates at their means."""
+def _fitted_ends(
+    contrast: Contrast, shapes: Points, mean: Surface, subsets: Sequence[Subset]
+) -> tuple[Surface, Surface] | None:
+    """The shapes at the two ends of a contrast, with the covariates at their means. What is untested is the `mean`."""
     if contrast.ends is None:
         return None
-    coefficients = design.model.coefficients(shapes.reshape(len(shapes), -1))
-    offsets = (contrast.ends - design.model.tested.mean(0)) @ coefficients
-    low, high = shapes.mean(0) + offsets.reshape(2, -1, 3)
-    return mean.with_vertices(low), mean.with_vertices(high)
+
+    ends = np.stack([mean.vertices, mean.vertices])
+    for subset in subsets:
+        own = shapes[np.ix_(subset.scans, subset.vertices)]
+        coefficients = subset.model.coefficients(own.reshape(len(own), -1))
+        offsets = (contrast.ends - subset.model.tested.mean(0)) @ coefficients
+        ends[:, subset.vertices] = own.mean(0) + offsets.reshape(2, -1, 3)
+    return mean.with_vertices(ends[0]), mean.with_vertices(ends[1])
 
 
 def _shared_fields(

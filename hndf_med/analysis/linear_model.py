@@ -71,25 +71,6 @@ class LinearModel:
         """(terms, measures), by least squares."""
         return self.to_coefficients @ self.tested_basis.T @ self.rows(measures)
 
-    def without_evidence(self, values: Array, missing: Array) -> Array:
-        """(scans, places, ...) values, with the `missing` (scans, places) as the others predict them under the null.
-
-        They then leave no residual for the tested terms to explain, so they can weaken an effect but never make one.
-        """
-        levels = [np.eye(self.patients.count)[self.patients.of_scan]] if self.within else []
-        null = np.hstack([self.held, *levels])
-
-        values = values.copy()
-        places = np.flatnonzero(missing.any(axis=0))
-        patterns, pattern_of = np.unique(missing[:, places].T, axis=0, return_inverse=True)
-        for number, lacks in enumerate(patterns):
-            own = places[pattern_of.ravel() == number]
-            known = values[np.ix_(~lacks, own)]
-            centre = known.mean(axis=0) if len(known) else 0  # which a patient with no known scan then gets
-            weights = null[lacks] @ np.linalg.pinv(null[~lacks])
-            values[np.ix_(lacks, own)] = centre + np.tensordot(weights, known - centre, 1)
-        return values
-
     def _extended(self, basis: Array, columns: Array) -> Array:
         """Gram and Schmidt's process, which passes over the columns that add nothing."""
         for column, whole in zip(self.rows(columns).T, columns.T, strict=True):

@@ -60,7 +60,7 @@ def model_cohort(
     contact = None
     if cohort.organs.are_several:
         patients = [Surface(vertices, cohort.faces) for vertices in cohort.vertices[in_model]]
-        contact = map_contact(patients, [case.gaps for case in cases if case.in_model], cohort.organs)
+        contact = map_contact(patients, cohort.seen[in_model], cohort.organs)
     return Study(cohort.organ, model, quality, cases, contact=contact), Baseline(reference, spread, cohort.model_hash)
 
 

@@ -39,7 +39,7 @@ def cohort_unusual(model: ShapeModel, held_out: LeaveOneOut, present: Array | No
 
     present = np.ones(outward.shape[1:], bool) if present is None else present
     outward *= present
-    counts = present.sum(axis=0)
+    counts = np.maximum(present.sum(axis=0), 1)
     total = np.sum(outward**2, axis=1, keepdims=True)
     others_sd = _steady_sd(total - outward**2, np.maximum(counts - present, 1))
     spread = UsualSpread(_steady_sd(total, counts)[:, 0], held_out.leading)

@@ -16,7 +16,7 @@ _WITHIN_SHARE = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Patients:
-    """`of_scan` numbers each scan's patient from zero, in order of appearance."""
+    """`of_scan` numbers each scan's patient from zero."""
 
     of_scan: Array
 

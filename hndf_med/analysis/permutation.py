@@ -1,6 +1,6 @@
 """A linear model of many measures at once, tested by permutation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,10 +15,32 @@ _ROUNDING = 1e-10  # of a measure's size. Residuals below it mean that the measu
 
 @dataclass(frozen=True, eq=False)
 class PValues:
-    """Each statistic against its own shuffles, and against the largest of its family in each shuffle."""
+    """Each statistic against its own shuffles, and against the largest of its family in each shuffle.
 
-    uncorrected: Array
-    corrected: Array
+    Attributes:
+        observed: (..., measures) the statistics, less what rounding may add.
+        reached: (..., measures) how many shuffles gave at least that.
+        largest: (shuffles,) the family's largest statistic in each.
+    """
+
+    observed: Array
+    reached: Array
+    largest: Array
+
+    @property
+    def uncorrected(self) -> Array:
+        return (1 + self.reached) / (1 + len(self.largest))
+
+    @property
+    def corrected(self) -> Array:
+        count = len(self.largest)
+        reached_anywhere = count - np.searchsorted(np.sort(self.largest), self.observed)
+        return (1 + reached_anywhere) / (1 + count)
+
+    def after(self, null: Array) -> "PValues":
+        """With the (shuffles, ..., measures) statistics of further shuffles."""
+        reached = self.reached + np.sum(null >= self.observed, axis=0)
+        return PValues(self.observed, reached, np.append(self.largest, null.reshape(len(null), -1).max(1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +55,7 @@ class PermutationResult:
         f: (measures,) the F statistic of all tested terms together.
         omnibus_p: Of those terms together. The family is all measures.
         residual_sd: (measures,).
+        degrees_of_freedom: (measures,) of the residuals.
     """
 
     estimate: Array
@@ -42,6 +65,7 @@ class PermutationResult:
     f: Array
     omnibus_p: PValues
     residual_sd: Array
+    degrees_of_freedom: Array
 
 
 def root_mean_square(scores: Array) -> Array:
@@ -50,12 +74,14 @@ def root_mean_square(scores: Array) -> Array:
 
 
 def permutation_test(
-    measures: Array,
-    model: LinearModel,
-    *,
-    permutations: int,
-    rng: np.random.Generator,
-    evidence: Callable[[Array], Array] = root_mean_square,
+    measures: Array, model: LinearModel, *, permutations: int, rng: np.random.Generator
+) -> PermutationResult:
+    """`shuffled_test` under shuffles that are drawn for it."""
+    return shuffled_test(measures, model, model.shuffles(permutations, rng))
+
+
+def shuffled_test(
+    measures: Array, model: LinearModel, orders: Array, evidence: Callable[[Array], Array] = root_mean_square
 ) -> PermutationResult:
     """Fit `model` to each column of (scans, measures) `measures`, and test it by Freedman and Lane's scheme.
 
@@ -66,9 +92,8 @@ def permutation_test(
 
     Args:
         measures: What was measured on each scan.
-        model: What is tested, and what may be shuffled.
-        permutations: How many shuffles to draw.
-        rng: Draws the shuffles.
+        model: What is tested.
+        orders: (permutations, rows) from `model.shuffles`.
         evidence: From (..., terms, measures) t statistics to the numbers that are tested: larger is less likely.
     """
     rows = model.rows(measures)
@@ -86,12 +111,15 @@ def permutation_test(
         return evidence((directions @ scores)[:, :, None]), evidence(scores)
 
     as_observed = np.arange(len(rows))[None]
-    by_contrast, together = (_Tally(observed[0]) for observed in statistics(as_observed))
-    orders = model.shuffles(permutations, rng)
+    by_contrast, together = (
+        PValues(observed[0] * (1 - _TIE), np.zeros(observed.shape[1:]), np.zeros(0))
+        for observed in statistics(as_observed)
+    )
     step = max(1, _ROWS_AT_ONCE // (model.held_basis.shape[1] + len(directions)))
-    for start in range(0, permutations, step):
-        for tally, null in zip((by_contrast, together), statistics(orders[start : start + step]), strict=True):
-            tally.add(null)
+    for start in range(0, len(orders), step):
+        null_by_contrast, null_together = statistics(orders[start : start + step])
+        by_contrast = by_contrast.after(null_by_contrast)
+        together = together.after(null_together)
 
     scores = _t_scores(unit_residuals, model, as_observed)[0]
     unexplained = residuals - model.tested_basis @ (model.tested_basis.T @ residuals)
@@ -100,10 +128,41 @@ def permutation_test(
         estimate=model.contrasts @ model.coefficients(measures),
         standard_error=error_factors * residual_sd,
         t=directions @ scores,
-        p=by_contrast.p_values(),
+        p=by_contrast,
         f=np.mean(scores**2, axis=0),
-        omnibus_p=together.p_values(),
+        omnibus_p=together,
         residual_sd=residual_sd,
+        degrees_of_freedom=np.full(len(residual_sd), model.degrees_of_freedom),
+    )
+
+
+def joined_results(
+    results: Sequence[PermutationResult], places: Sequence[Array], *, contrasts: int, count: int, permutations: int
+) -> PermutationResult:
+    """The results at some of `count` measures each, as one family. Any other measure has no effect, and a p of 1."""
+
+    def gathered(parts: list[Array], *, leading: tuple[int, ...] = (), blank: float = 0) -> Array:
+        values = np.full((*leading, count), blank, float)
+        for own, part in zip(places, parts, strict=True):
+            values[..., own] = part
+        return values
+
+    def p_values(parts: list[PValues], leading: tuple[int, ...] = ()) -> PValues:
+        return PValues(
+            gathered([part.observed for part in parts], leading=leading),
+            gathered([part.reached for part in parts], leading=leading, blank=permutations),
+            np.max([np.zeros(permutations), *(part.largest for part in parts)], axis=0),
+        )
+
+    return PermutationResult(
+        estimate=gathered([result.estimate for result in results], leading=(contrasts,)),
+        standard_error=gathered([result.standard_error for result in results], leading=(contrasts,)),
+        t=gathered([result.t for result in results], leading=(contrasts,)),
+        p=p_values([result.p for result in results], (contrasts,)),
+        f=gathered([result.f for result in results]),
+        omnibus_p=p_values([result.omnibus_p for result in results]),
+        residual_sd=gathered([result.residual_sd for result in results]),
+        degrees_of_freedom=gathered([result.degrees_of_freedom for result in results]),
     )
 
 
@@ -117,21 +176,3 @@ def _t_scores(unit_residuals: Array, model: LinearModel, orders: Array) -> Array
     fitted = (shuffled @ unit_residuals).reshape(len(orders), basis.shape[1], -1)
     unexplained = np.maximum(1 - np.einsum("pcm,pcm->pm", fitted, fitted), 1e-12)
     return fitted[:, : model.tested.shape[1]] * np.sqrt(model.degrees_of_freedom / unexplained)[:, None]
-
-
-class _Tally:
-    """Counts the shuffles that reach each observed statistic of one family."""
-
-    def __init__(self, observed: Array) -> None:
-        self._threshold = observed * (1 - _TIE)
-        self._reached = np.zeros(observed.shape)
-        self._largest: list[float] = []
-
-    def add(self, null: Array) -> None:
-        self._reached += np.sum(null >= self._threshold, axis=0)
-        self._largest += null.reshape(len(null), -1).max(1).tolist()
-
-    def p_values(self) -> PValues:
-        count = len(self._largest)
-        reached_anywhere = count - np.searchsorted(np.sort(self._largest), self._threshold)
-        return PValues((1 + self._reached) / (1 + count), (1 + reached_anywhere) / (1 + count))

@@ -13,7 +13,7 @@ _SHORTLIST = 8  # cases nearest by root-mean-square distance, among which the ne
 
 
 def model_quality(model: ShapeModel, scores: Array, held_out: LeaveOneOut, rng: np.random.Generator) -> Quality:
-    """`unseen` is what `leave_one_out` makes of the cohort's `scores`."""
+    """`held_out` is what `leave_one_out` makes of the cohort's `scores`."""
     leading = held_out.leading
     picked = rng.permutation(len(model.mean.vertices))[:_VERTICES]
     # Coordinate by coordinate, so that the lengths are sums of whole rows.

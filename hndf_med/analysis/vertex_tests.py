@@ -11,8 +11,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
+from hndf_med.analysis.available_cases import Subset, available_subsets
 from hndf_med.analysis.linear_model import LinearModel
-from hndf_med.analysis.permutation import PermutationResult, permutation_test, root_mean_square
+from hndf_med.analysis.permutation import PermutationResult, joined_results, root_mean_square, shuffled_test
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 
@@ -22,30 +23,64 @@ _BACKING_T = 2.0  # where the offset alone would be significant before correctio
 
 
 def vertex_test(
-    shapes: Points, mean: Surface, model: LinearModel, *, permutations: int, rng: np.random.Generator
+    shapes: Points,
+    mean: Surface,
+    model: LinearModel,
+    *,
+    permutations: int,
+    rng: np.random.Generator,
+    seen: Array | None = None,
 ) -> PermutationResult:
-    """`permutation_test` at each vertex of aligned shapes. All but the p-values are those of the offset."""
-    offsets = shapes - mean.vertices
-    outward = [np.einsum("nvd,vd->nv", part, mean.vertex_normals) for part in (offsets, relief(offsets, mean))]
-    found = permutation_test(np.hstack(outward), model, permutations=permutations, rng=rng, evidence=_evidence)
+    """A permutation test at each vertex of aligned shapes, on the (scans, vertices) that were `seen`.
 
-    of_offset = slice(len(mean.vertices))
-    return replace(
-        found,
-        estimate=found.estimate[:, of_offset],
-        standard_error=found.standard_error[:, of_offset],
-        t=found.t[:, of_offset],
-        f=found.f[of_offset],
-        residual_sd=found.residual_sd[of_offset],
+    All but the p-values are those of the offset.
+    """
+    seen = np.ones(shapes.shape[:2], bool) if seen is None else seen
+    offsets = shapes - _mean_where(shapes, seen)
+    outward = [np.einsum("nvd,vd->nv", part, mean.vertex_normals) for part in (offsets, _relief(offsets, mean, seen))]
+    orders = model.shuffles(permutations, rng)
+
+    def test(subset: Subset) -> PermutationResult:
+        measures = np.hstack([values[np.ix_(subset.scans, subset.vertices)] for values in outward])
+        return _of_offset(shuffled_test(measures, subset.model, subset.shuffles(orders), _evidence))
+
+    subsets = available_subsets(model, mean, seen)
+    return joined_results(
+        list(map(test, subsets)),
+        [subset.vertices for subset in subsets],
+        contrasts=len(model.contrasts),
+        count=len(mean.vertices),
+        permutations=permutations,
     )
 
 
-def relief(offsets: Points, mean: Surface) -> Points:
-    """(cases, vertices, 3) offsets less their mean over each vertex's neighbourhood."""
+def _mean_where(shapes: Points, seen: Array) -> Points:
+    return np.einsum("nv,nvd->vd", seen, shapes) / np.maximum(seen.sum(axis=0), 1)[:, None]
+
+
+def _relief(offsets: Points, mean: Surface, seen: Array) -> Points:
+    """(cases, vertices, 3) offsets less their mean over what was seen of each vertex's neighbourhood."""
     anchors = slice(None, None, max(1, len(mean.vertices) // _ANCHORS))
     squared = cdist(mean.vertices, mean.vertices[anchors], "sqeuclidean") / (_NEIGHBOURHOOD**2 * mean.area)
     weights = softmax(-squared / 2, axis=1)
-    return offsets - np.einsum("va,nad->nvd", weights, offsets[:, anchors], optimize=True)
+
+    sums = np.einsum("va,nad->nvd", weights, offsets[:, anchors] * seen[:, anchors, None], optimize=True)
+    shares_seen = seen[:, anchors] @ weights.T
+    return offsets - sums / np.maximum(shares_seen, 1e-12)[..., None]
+
+
+def _of_offset(found: PermutationResult) -> PermutationResult:
+    """Without the second half of its measures, which are the relief's."""
+    half = slice(len(found.f) // 2)
+    return replace(
+        found,
+        estimate=found.estimate[:, half],
+        standard_error=found.standard_error[:, half],
+        t=found.t[:, half],
+        f=found.f[half],
+        residual_sd=found.residual_sd[half],
+        degrees_of_freedom=found.degrees_of_freedom[half],
+    )
 
 
 def _evidence(scores: Array) -> Array:

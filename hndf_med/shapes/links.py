@@ -30,7 +30,7 @@ _END_TO_END = 0.3  # the most of the smaller piece's length that may lie beside 
 _BETWEEN_FACES = 1.0
 _IN_LINE_WITH_LARGE = 1.3  # a network often loses the thin neck of a gland
 _IN_LINE = 0.4  # with a piece that may also be an island, or the other side's organ
-_BESIDE_LARGE = 0.2
+_BESIDE_LARGE = 0.3
 
 _FEWEST_BANK_POINTS = 3
 _FACING = 0.4  # the least cosine between a bank's normal and the way across
