@@ -61,7 +61,7 @@ def test_the_command_marks_what_was_inferred_and_repairs_on_request(damaged, tmp
     options = {"model": "pancreas", "out": tmp_path, "label": (1, 2), "ignore": 2, "masks": True}
     (line,) = hndf_med.register(path, **options).cases
     assert line.message.startswith("bridged a gap") and 0 <= line.values["plausibility"] <= 1
-    assert line.values["seen_volume_ml"] == pytest.approx((labels > 0).sum() * 1.5**3 / 1000, rel=0.005)
+    assert line.values["seen_volume_ml"] == pytest.approx((whole.voxels & (labels > 0)).sum() * 1.5**3 / 1000, rel=0.02)
 
     folder = hndf_med.RegisteredFolder(tmp_path)
     vertices = folder.surface("case").vertices
@@ -141,6 +141,20 @@ def test_a_case_has_no_vote_on_what_it_does_not_show():
     vote = tally.atlas().vote()
     place = np.array([[28.0, 0, 0]])
     assert nearest_values(vote.labels, place) == 300 and nearest_values(vote.agreement, place) == 1
+
+
+def test_an_ignored_tumour_is_still_mapped():
+    patient = mapped.ONE
+    tumour = Volume(mapped.lesion(patient, (0, 0, 15)), patient.grid.affine)
+    gland = Volume(patient.mask.voxels & ~tumour.voxels, tumour.affine)
+    part = SeenPart(patient.surface.vertices, ~nearest_values(tumour, patient.surface.vertices), gland, tumour)
+    labels = Volume((gland.voxels + 2 * tumour.voxels).astype(np.uint8), tumour.affine)
+
+    tally = Tally(Sites.of(replace(mapped.TEMPLATE, spacing_mm=np.full(3, 2.0))))
+    tally.add(cast_ballot(tally.sites, replace(patient, seen_part=part), labels, OrganLabels.of(labels, gland), {}))
+    atlas = tally.atlas()
+    assert nearest_values(atlas.frequency(atlas.labels[1]), np.array([[0, 0, 11.0], [0, 0, 19]])).tolist() == [1, 1]
+    assert atlas.projected_frequency(atlas.labels[1])[mapped.MESH.vertices[:, 2].argmax()] == 1
 
 
 @pytest.mark.parametrize("is_paired", [False, True])

@@ -11,7 +11,6 @@ from hndf_med.geometry.seen import SeenPart
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
-from hndf_med.geometry.voxelise import mask_of
 from hndf_med.io.cases import Case
 from hndf_med.io.copies import find_copies
 from hndf_med.io.images import NiftiForms
@@ -179,10 +178,9 @@ class RegisteredFolder:
     def seen_part(self, case: str) -> SeenPart | None:
         """What tells the tissue that was seen from that which was inferred. None if all of it was seen."""
         arrays = self._fit(case)
-        if arrays["seen"].all() and "seen_mask" not in arrays:
-            return None
-        mask = mask_from("seen_mask", arrays) or mask_from("mask", arrays) or mask_of(self.shape(case).surface)
-        return SeenPart(arrays["vertices"].astype(float), arrays["seen"], mask)
+        is_whole = arrays["seen"].all() and "seen_mask" not in arrays
+        mask = None if is_whole else mask_from("seen_mask", arrays) or mask_from("mask", arrays)
+        return mask and SeenPart(arrays["vertices"].astype(float), arrays["seen"], mask, mask_from("ignored", arrays))
 
     def input_surface(self, case: str) -> Surface | None:
         """The cleaned input, if that was a mesh and the fit holds it."""

@@ -47,7 +47,7 @@ class Scores:
         assd_mm: The mean distance between the two surfaces, both ways.
         volume_ml: What the mesh encloses.
         area_cm2: The mesh's area.
-        seen_volume_ml: What the input shows of the organ. `volume_ml` also holds whatever was inferred.
+        seen_volume_ml: What the input shows of the organ, without a leak. `volume_ml` also holds what was inferred.
     """
 
     dice: float
@@ -161,7 +161,7 @@ class Registration(_Warped):
     @cached_property
     def seen_part(self) -> SeenPart | None:
         """What tells the tissue that was seen from that which was inferred. None if all of it was seen."""
-        return seen_part(self.shape, self.fit, is_repaired=self.is_repaired)
+        return seen_part(self.shape, self.fit)
 
     @property
     def scores(self) -> Scores:

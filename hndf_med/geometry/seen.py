@@ -18,12 +18,14 @@ class SeenPart:
     Attributes:
         vertices: The fitted mesh's.
         seen: For each of them, whether the input shows the organ's own surface there.
-        mask: The input's voxels, without those that were filled in or that repair took away.
+        mask: The input's voxels, without those that were filled in, or that are suspect and lie outside the mesh.
+        ignored: The voxels of the labels that the user said to ignore, if any.
     """
 
     vertices: Points
     seen: Array
     mask: Volume
+    ignored: Volume | None = None
 
     @property
     def volume_ml(self) -> float:

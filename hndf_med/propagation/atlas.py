@@ -1,7 +1,7 @@
 """An atlas: how often each label lies at each place of the template, and which lies there most often."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from hndf_med.propagation.organs import MappedOrgan
 from hndf_med.propagation.sites import Sites
 
 _COARSENESS_AROUND = 3  # see `carry_voxels`. The flow has no fine detail away from the surface.
+_NO_VOTE = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,26 +42,40 @@ def cast_ballot(
     def outside_organ(points: Points) -> Array:
         return nearest_values(labels, points) * ~nearest_values(organ.mask, points)
 
-    found = np.zeros(sites.count, labels.voxels.dtype)
-    if within.values:
-        found[sites.inside] = carry_voxels(within.at, organ, template)
-        found[sites.vertices] = within.at(organ.to_patient(template.surface.vertices))
-    if not np.isclose(sum(volumes_ml.values()), sum(within.volumes_ml.values()), rtol=1e-3):
-        region = sites.around
+    def no_label(points: Points) -> Array:
+        return np.zeros(len(points), labels.voxels.dtype)
+
+    is_partial = organ.seen_part is not None
+    is_all_within = np.isclose(sum(volumes_ml.values()), sum(within.volumes_ml.values()), rtol=1e-3)
+    inside = _where_shown(within.at if within.values else no_label, organ, labels)
+    outside = _where_shown(outside_organ, organ, labels)
+    source = replace(organ, seen_part=None)
+
+    found = np.zeros(sites.count, np.int64 if is_partial else labels.voxels.dtype)
+    if within.values or is_partial:
+        found[sites.inside] = carry_voxels(inside, source, template)
+        found[sites.vertices] = inside(organ.to_patient(template.surface.vertices))
+    if is_partial or not is_all_within:
         found[sites.outside] = carry_voxels(
-            outside_organ, organ, template, region=region, coarseness=_COARSENESS_AROUND
+            outside, source, template, region=sites.around, coarseness=_COARSENESS_AROUND
         )
-    if organ.seen_part is None:
-        return Ballot(found, names, volumes_ml)
+    return Ballot(found.clip(0).astype(labels.voxels.dtype), names, volumes_ml, found < 0 if is_partial else None)
 
-    def anywhere(points: Points) -> Array:
-        return np.ones(len(points), bool)
 
-    seen = np.empty(sites.count, bool)
-    seen[sites.inside] = carry_voxels(anywhere, organ, template)
-    seen[sites.vertices] = organ.seen_part.seen
-    seen[sites.outside] = carry_voxels(anywhere, organ, template, region=sites.around, coarseness=_COARSENESS_AROUND)
-    return Ballot(found * seen, names, volumes_ml, ~seen)
+def _where_shown(read: Callable[[Points], Array], organ: MappedOrgan, labels: Volume) -> Callable[[Points], Array]:
+    """`read`, but for tissue that was inferred. An ignored tumour hides the organ's surface, and is itself seen."""
+    part = organ.seen_part
+    if part is None:
+        return read
+
+    def read_shown(points: Points) -> Array:
+        values = np.where(part.shows(points), read(points).astype(np.int64), _NO_VOTE)
+        if part.ignored:
+            is_ignored = nearest_values(part.ignored, points)
+            values[is_ignored] = nearest_values(labels, points[is_ignored])
+        return values
+
+    return read_shown
 
 
 @dataclass(eq=False)

@@ -37,7 +37,7 @@ def write_case(
     """Write the mesh, the fit and the `extras`: fields, particles, implicit."""
     name = shape.name
     write_mesh(mesh_path(folder, name, mesh_format), fit.outward_surface, point_data=vertex_values(fit), space=space)
-    seen = seen_part(shape, fit, is_repaired=settings.repair)
+    seen = seen_part(shape, fit)
     write_fit(folder, shape, fit, seen.mask if seen else None)
 
     if "fields" in extras:

@@ -45,7 +45,7 @@ def write_fit(folder: Path, shape: Shape, fit: "Fit", seen_mask: Volume | None) 
     else:
         arrays["input.vertices"] = shape.surface.vertices.astype(np.float32)
         arrays["input.faces"] = shape.surface.faces.astype(np.int32)
-    for name, region in (("dropped", shape.dropped), ("seen_mask", seen_mask)):
+    for name, region in (("dropped", shape.dropped), ("ignored", shape.ignored), ("seen_mask", seen_mask)):
         if region:
             arrays |= _mask_arrays(name, region)
     if shape.forms is not None:

@@ -33,18 +33,17 @@ def result_mask(shape: Shape, fit: Fit, grid: Grid, *, is_repaired: bool) -> Vol
     return Volume(fitted ^ _suspect(fitted & ~given, box, fit), box.affine)
 
 
-def seen_part(shape: Shape, fit: Fit, *, is_repaired: bool) -> SeenPart | None:
+def seen_part(shape: Shape, fit: Fit) -> SeenPart | None:
     """None if the input shows the whole organ."""
     if fit.seen.all() and shape.filled is None:
         return None
 
     grid = shape.mask.grid if shape.mask else grid_round(shape.surface)
     voxels = _input_voxels(shape, grid)
-    if is_repaired:
-        voxels ^= _suspect(voxels & ~voxelise(fit.surface, grid), grid, fit)
+    voxels ^= _suspect(voxels & ~voxelise(fit.surface, grid), grid, fit)
     if shape.filled:
         voxels &= ~resampled(shape.filled, grid)
-    return SeenPart(fit.surface.vertices, fit.seen, Volume(voxels, grid.affine))
+    return SeenPart(fit.surface.vertices, fit.seen, Volume(voxels, grid.affine), shape.ignored)
 
 
 def _input_voxels(shape: Shape, grid: Grid) -> Array:

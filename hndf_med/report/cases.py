@@ -47,7 +47,7 @@ class ShownCase:
 
 @dataclass(frozen=True)
 class PackedCase:
-    """A `ShownCase` for the page, with the number of its reference, and the `mask` that its slices show."""
+    """A `ShownCase` for the page, with the number of its reference, and the masks that its slices show."""
 
     name: str
     organ: str
@@ -59,12 +59,13 @@ class PackedCase:
     unseen: PackedField | None
     suspect: PackedField | None
     mask: PackedMask | None = None
+    unseen_mask: PackedMask | None = None
     dropped: PackedPieces | None = None
 
     @property
     def size(self) -> int:
         """In bytes."""
-        parts = (self.vertices, self.values, self.unseen, self.suspect, self.mask)
+        parts = (self.vertices, self.values, self.unseen, self.suspect, self.mask, self.unseen_mask)
         return sum(len(part.data) for part in parts if part) + (self.dropped.size if self.dropped else 0)
 
 

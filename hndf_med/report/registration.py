@@ -8,6 +8,8 @@ import numpy as np
 
 from hndf_med.analysis.organs import organ_views
 from hndf_med.api.folder import RegisteredFolder
+from hndf_med.geometry.seen import SeenPart
+from hndf_med.geometry.volume import Volume
 from hndf_med.report.cases import PackedCase, ShownCase, pack_cases
 from hndf_med.report.document import write_document
 from hndf_med.report.fits import (
@@ -24,7 +26,7 @@ from hndf_med.report.fits import (
     reasons_of,
     worst_first,
 )
-from hndf_med.report.packing import pack_dropped, pack_mask
+from hndf_med.report.packing import PackedMask, pack_dropped, pack_mask
 from hndf_med.report.sections import Column, Row, Scale, cases_section
 from hndf_med.report.sheet import SHEET_CASES, position_colours, remove_our_sheet, write_patients_sheet
 from hndf_med.threads import parallel_map
@@ -121,4 +123,16 @@ def _with_slices(case: PackedCase, folder: RegisteredFolder) -> PackedCase:
         return replace(case, note=f"The input was a mesh, so there are no slices. {case.note}".strip())
 
     dropped = folder.dropped(case.name)
-    return replace(case, mask=pack_mask(mask), dropped=None if dropped is None else pack_dropped(dropped, mask))
+    return replace(
+        case,
+        mask=pack_mask(mask),
+        unseen_mask=_unseen_voxels(mask, folder.seen_part(case.name)),
+        dropped=dropped and pack_dropped(dropped, mask),
+    )
+
+
+def _unseen_voxels(mask: Volume, part: SeenPart | None) -> PackedMask | None:
+    """Those of the cleaned mask that do not count as the organ's: a gap's filling, or a leak."""
+    if part is None or not (voxels := mask.voxels & ~part.mask.voxels).any():
+        return None
+    return pack_mask(Volume(voxels, mask.affine))

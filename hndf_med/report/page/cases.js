@@ -67,6 +67,7 @@ async function readCase(packed, reference) {
     unseen: packed.unseen && (await readField(packed.unseen)),
     suspect: packed.suspect && (await readField(packed.suspect)),
     mask: packed.mask && (await readMask(packed.mask)),
+    unseenMask: packed.unseen_mask && (await readMask(packed.unseen_mask)),
     dropped: packed.dropped && (await readPieces(packed.dropped)),
   };
 }

@@ -60,7 +60,7 @@ class CaseDetail {
     else if (neighbours.length) this.#viewer.show([{ ...neighbours[0], pieces: neighbours.slice(1) }], { title: name });
 
     const point = mask && (dropped?.large ? dropped.inside : mesh.point(this.#firstLook()));
-    this.#slices.show({ mesh, mask, dropped, neighbours, point });
+    this.#slices.show({ ...shown, point });
   }
 
   #paint() {

@@ -27,8 +27,8 @@ class Mesh {
     return bestIndex(this.count, (vertex) => -Math.hypot(...difference(this.point(vertex), point)));
   }
 
-  /** The line segments along which the plane `coordinate[axis] = level` cuts the mesh. */
-  crossSection(axis, level) {
+  /** The line segments along which the plane `coordinate[axis] = level` cuts the triangles that `chooses`. */
+  crossSection(axis, level, chooses = () => true) {
     const { vertices, faces } = this;
     const segments = [];
 
@@ -44,7 +44,7 @@ class Mesh {
         const edge = difference(this.point(to), this.point(from));
         ends.push(along(this.point(from), edge, fromHeight / (fromHeight - toHeight)));
       }
-      if (ends.length) segments.push(ends);
+      if (ends.length && chooses(pointOf(faces, face / 3))) segments.push(ends);
     }
     return segments;
   }

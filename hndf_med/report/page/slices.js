@@ -5,6 +5,8 @@ const PLANES = [
 ];
 const MASK_KEY = { rgb: [104, 113, 126], label: "The cleaned mask" };
 const MESH_KEY = { rgb: [255, 210, 60], label: "The mesh", line: true };
+const UNSEEN_MASK_KEY = { rgb: [150, 80, 130], label: "Filled in, or not the organ's" };
+const INFERRED_KEY = { rgb: [130, 180, 255], label: "Inferred", line: true };
 const MESH_LINE_PX = 1.4;
 const NEIGHBOUR_LINE_PX = 0.7;
 const MARCH_MM = 0.5; // a step in the search for the far side of the organ
@@ -14,9 +16,10 @@ class Slices {
   #panes = PLANES.map((plane) => this.#makePane(plane));
   #legendBox = box("key");
   #mesh;
+  #unseen; // 1 at the vertices that were inferred, if any were
   #mask;
   #neighbours = []; // {mesh, key}: the patient's other organs
-  #layers = []; // {mask, key}: the mask, and what was dropped from it
+  #layers = []; // {mask, key}: the mask, its voxels that do not count as seen, and what was dropped from it
   #bounds; // of all that there is to see
   #frame; // the bounds without any specks, which the panels hold when zoomed out
   #point; // where the planes meet
@@ -34,17 +37,21 @@ class Slices {
   }
 
   /** Show `mask` under `mesh` at `point`. `dropped`, if given, is {mask, key, large}. Without a mask, show nothing. */
-  show({ mesh, mask, dropped, neighbours, point }) {
+  show({ mesh, unseen, mask, unseenMask, dropped, neighbours, point }) {
     this.element.hidden = !mask;
     this.#mask = mask;
     if (!mask) return;
 
     this.#mesh = mesh;
+    this.#unseen = unseen;
     this.#neighbours = neighbours;
-    this.#layers = [{ mask, key: MASK_KEY }, ...(dropped ? [dropped] : [])];
+    this.#layers = [{ mask, key: MASK_KEY }, unseenMask && { mask: unseenMask, key: UNSEEN_MASK_KEY }, dropped]
+      .filter(Boolean);
     this.#bounds = boundsOf(mesh.vertices, ...this.#layers.map((layer) => layer.mask.corners));
     this.#frame = dropped?.large ? this.#bounds : boundsOf(mesh.vertices, mask.corners);
-    this.#legendBox.replaceChildren(legendElement({ keys: [MESH_KEY, ...this.#layers.map(({ key }) => key)] }));
+
+    const keys = [MESH_KEY, unseen && INFERRED_KEY, ...this.#layers.map(({ key }) => key)].filter(Boolean);
+    this.#legendBox.replaceChildren(legendElement({ keys }));
     this.moveTo(point);
   }
 
@@ -143,9 +150,15 @@ class Slices {
     const readout = `${fixed(Math.abs(level), 1)} mm ${sideLetter(axis, level)}`;
     const pen = screen.annotate(projection, { title: name, readout });
     drawCrosshair(pen, projection.toScreen(this.#point));
-    for (const { mesh, key } of [...this.#neighbours, { mesh: this.#mesh, key: MESH_KEY }]) {
-      const outline = mesh.crossSection(axis, level).map((ends) => ends.map((end) => projection.toScreen(end)));
-      drawSegments(pen, outline, key.rgb, mesh === this.#mesh ? MESH_LINE_PX : NEIGHBOUR_LINE_PX);
+
+    function drawOutline(mesh, key, lineWidth, chooses) {
+      const outline = mesh.crossSection(axis, level, chooses).map((ends) => ends.map((end) => projection.toScreen(end)));
+      drawSegments(pen, outline, key.rgb, lineWidth);
     }
+
+    const isInferred = (corners) => corners.some((vertex) => this.#unseen?.[vertex] > 0.5);
+    for (const { mesh, key } of this.#neighbours) drawOutline(mesh, key, NEIGHBOUR_LINE_PX);
+    drawOutline(this.#mesh, MESH_KEY, MESH_LINE_PX, (corners) => !isInferred(corners));
+    drawOutline(this.#mesh, INFERRED_KEY, MESH_LINE_PX, isInferred);
   }
 }
