@@ -10,7 +10,7 @@ from cohorts import ball, bumped, mirrored, organ, posed, write_folder, write_pl
 
 import hndf_med
 from hndf_med.analysis.cohort import Cohort
-from hndf_med.analysis.selection import select_cases
+from hndf_med.analysis.inclusion import select_cases
 from hndf_med.analysis.store import read_study
 from hndf_med.errors import InputError
 from hndf_med.geometry.surface import Surface

@@ -10,9 +10,9 @@ from PIL import Image
 from report_shapes import content_of
 
 from hndf_med import analyze, score, synthesize
-from hndf_med.analysis.gaps import filled
 from hndf_med.analysis.organs import Organs
 from hndf_med.analysis.sides import pair_up
+from hndf_med.analysis.stand_ins import filled
 from hndf_med.analysis.store import read_study
 from hndf_med.errors import InputError, UsageError
 from hndf_med.geometry.distance import distance_to

@@ -153,7 +153,6 @@ def test_a_mesh_registers_at_another_number_of_vertices(registered, tmp_path):
     assert len(folder.surface("plain").vertices) == len(folder.template.vertices) == 1500
     assert np.array_equal(folder.surface("plain").faces, read_mesh(mesh).faces)
     assert "no mask" in result.cases[0].values["notes"] and folder.mask("plain") is None
-    assert folder.input_surface("plain").volume == pytest.approx(folder.surface("plain").volume, rel=0.02)
 
 
 def test_a_copy_in_another_format_is_warned_of_and_a_changed_source_is_refused(registered, scans, tmp_path):

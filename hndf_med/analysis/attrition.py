@@ -7,12 +7,14 @@ import scipy  # which imports scipy.stats only for a study that tests something
 
 from hndf_med.analysis.findings import SIGNIFICANCE, Attrition
 from hndf_med.analysis.subjects import Subjects
-from hndf_med.analysis.variables import Sample
+from hndf_med.analysis.variables import StudySample
 
 _UNEVEN_SHARE = 0.1  # a small study can be biased by a gap that no test would find
 
 
-def attrition_in(samples: Iterable[Sample], subjects: Subjects, *, ignored: Collection[str]) -> tuple[Attrition, ...]:
+def attrition_in(
+    samples: Iterable[StudySample], subjects: Subjects, *, ignored: Collection[str]
+) -> tuple[Attrition, ...]:
     """For each column of groups that lost a case. The `ignored` cases, which repeat others, are no loss."""
     found = []
     for sample in samples:

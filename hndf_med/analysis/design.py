@@ -10,7 +10,7 @@ import numpy as np
 from hndf_med.analysis.findings import Shuffled, Step
 from hndf_med.analysis.linear_model import LinearModel
 from hndf_med.analysis.subjects import Subjects
-from hndf_med.analysis.variables import Question, Sample, Variable, select_sample
+from hndf_med.analysis.variables import Question, StudySample, Variable, select_sample
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array
 
@@ -38,7 +38,7 @@ class Contrast:
 class Design:
     """A question, ready to be put to any measure of `sample.cases`. `covariates` are in words."""
 
-    sample: Sample
+    sample: StudySample
     model: LinearModel
     contrasts: tuple[Contrast, ...]
     covariates: tuple[str, ...]
@@ -112,7 +112,8 @@ def _contrast(asked: Sequence[Variable], steps: tuple[Step, ...]) -> Contrast:
 
 
 def _check(design: Design, subjects: Subjects) -> None:
-    sample, model = design.sample, design.model
+    sample = design.sample
+    model = design.model
     topic = " by ".join(variable.column for variable in sample.asked)
     if model.degrees_of_freedom < _FEWEST_DEGREES_OF_FREEDOM:
         raise InputError(

@@ -51,9 +51,8 @@ def _of_organ(case: CaseScore, organ: str, organs: Organs) -> CaseScore:
     prefix = organ_column(organ, "")
     measures = {key.removeprefix(prefix): value for key, value in case.measures.items() if organs.owner(key) == organ}
     own = organs.vertices[organ]
-    return replace(
-        case, vertices=case.vertices[own], measures=measures, seen=None if case.seen is None else case.seen[own]
-    )
+    seen = None if case.seen is None else case.seen[own]
+    return replace(case, vertices=case.vertices[own], measures=measures, seen=seen)
 
 
 def _corrected(test: Test, organ: str, count: int, areas: Array) -> Test:

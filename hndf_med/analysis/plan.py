@@ -9,50 +9,50 @@ import numpy as np
 from hndf_med.analysis.attrition import attrition_in
 from hndf_med.analysis.design import Design, make_design
 from hndf_med.analysis.findings import Attrition
+from hndf_med.analysis.inclusion import Inclusion
 from hndf_med.analysis.organ_tests import estimate_by_organ
 from hndf_med.analysis.prediction import check_predictable, predict_column
-from hndf_med.analysis.selection import Selection
 from hndf_med.analysis.study import Study
 from hndf_med.analysis.subjects import Subjects
-from hndf_med.analysis.variables import Question, Sample, select_sample
+from hndf_med.analysis.variables import Question, StudySample, select_sample
 from hndf_med.errors import InputError
 from hndf_med.registration.exclusions import LeftOut
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyPlan:
     """The `designs` to test, the samples whose column is to be `predicted`, and the cases that those lose.
 
     Each design comes with its like for each organ, on the cases that have that organ.
     """
 
     designs: tuple[tuple[Design, Mapping[str, Design]], ...] = ()
-    predicted: tuple[Sample, ...] = ()
+    predicted: tuple[StudySample, ...] = ()
     attrition: tuple[Attrition, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     notes: tuple[str, ...] = ()
 
     @classmethod
     def of(
-        cls, subjects: Subjects, selection: Selection, *, tested: Sequence[Question], predicted: Sequence[Question]
-    ) -> "Plan":
-        designs = tuple(make_design(subjects, selection.used, question) for question in tested)
-        to_predict = tuple(select_sample(subjects, selection.used, question) for question in predicted)
+        cls, subjects: Subjects, inclusion: Inclusion, *, tested: Sequence[Question], predicted: Sequence[Question]
+    ) -> "StudyPlan":
+        designs = tuple(make_design(subjects, inclusion.used, question) for question in tested)
+        to_predict = tuple(select_sample(subjects, inclusion.used, question) for question in predicted)
         for sample in to_predict:
             check_predictable(sample)
 
         samples = [*(design.sample for design in designs), *to_predict]
         left_out = dict.fromkeys([*subjects.unmatched, *(case for sample in samples for case in sample.left_out)])
-        attrition = attrition_in(samples, subjects, ignored=selection.duplicates)
+        attrition = attrition_in(samples, subjects, ignored=inclusion.duplicates)
         too_small = dict.fromkeys(group for sample in samples for group in sample.too_small)
         notes = [f"Too small to test, and left out: {', '.join(too_small)}."] if too_small else []
 
-        by_organ = [_by_organ(subjects, selection, *asked) for asked in zip(tested, designs, strict=True)]
+        by_organ = [_by_organ(subjects, inclusion, *asked) for asked in zip(tested, designs, strict=True)]
         for question, own in zip(tested, by_organ, strict=True):
             topic = " by ".join(question.columns)
             if not own:
                 raise InputError(f"no organ is sound in enough cases to test {topic}. Add cases.")
-            if untested := [organ for organ in selection.by_organ if organ not in own]:
+            if untested := [organ for organ in inclusion.by_organ if organ not in own]:
                 notes.append(f"Too few cases have these organs to test {topic} on them: {', '.join(untested)}.")
         return cls(tuple(zip(designs, by_organ, strict=True)), to_predict, attrition, tuple(left_out), tuple(notes))
 
@@ -77,14 +77,14 @@ class Plan:
         )
 
 
-def _by_organ(subjects: Subjects, selection: Selection, question: Question, whole: Design) -> dict[str, Design]:
+def _by_organ(subjects: Subjects, inclusion: Inclusion, question: Question, whole: Design) -> dict[str, Design]:
     """For the organs whose cases can answer the same question as the `whole` sample does."""
 
     def asks(design: Design) -> object:
         return design.sample.within, [contrast.steps for contrast in design.contrasts]
 
     designs = {}
-    for organ, cases in selection.by_organ.items():
+    for organ, cases in inclusion.by_organ.items():
         with suppress(InputError):
-            designs[organ] = whole if cases == selection.used else make_design(subjects, cases, question)
+            designs[organ] = whole if cases == inclusion.used else make_design(subjects, cases, question)
     return {organ: design for organ, design in designs.items() if asks(design) == asks(whole)}

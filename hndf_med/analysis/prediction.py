@@ -11,13 +11,13 @@ import numpy as np
 import scipy  # which imports scipy.stats only for a study that tests something
 
 from hndf_med.analysis.findings import SIGNIFICANCE, Interval, Performance, Prediction
-from hndf_med.analysis.gaps import filled, with_gaps
 from hndf_med.analysis.measures import VOLUME
 from hndf_med.analysis.modes import fit_shape_model, project
 from hndf_med.analysis.organs import organ_column
 from hndf_med.analysis.patients import Patients
+from hndf_med.analysis.stand_ins import filled, with_gaps
 from hndf_med.analysis.study import CaseScore, ShapeModel
-from hndf_med.analysis.variables import Sample
+from hndf_med.analysis.variables import StudySample
 from hndf_med.errors import InputError
 from hndf_med.geometry.procrustes import align_to, procrustes
 from hndf_med.geometry.spaces import Array, Points
@@ -39,7 +39,7 @@ class Fold:
     features: Array
 
 
-def check_predictable(sample: Sample) -> None:
+def check_predictable(sample: StudySample) -> None:
     variable = sample.asked[0]
     patients = sample.patients
     if patients.count < _FEWEST_PATIENTS or len(set(variable.values)) < 2:
@@ -50,7 +50,7 @@ def check_predictable(sample: Sample) -> None:
 
 
 def predict_column(
-    sample: Sample, cases: Sequence[CaseScore], model: ShapeModel, *, permutations: int, rng: np.random.Generator
+    sample: StudySample, cases: Sequence[CaseScore], model: ShapeModel, *, permutations: int, rng: np.random.Generator
 ) -> Prediction:
     """Ridge regression on the leading modes. `model` only says how the cases are aligned."""
     variable = sample.asked[0]
@@ -119,7 +119,8 @@ def cross_validate(folds: Sequence[Fold], targets: Array, *, centred: bool) -> A
     by_case = targets.transpose(1, 0, 2).reshape(targets.shape[1], -1)
     predicted = np.empty_like(by_case)
     for fold in folds:
-        features, known = fold.features[~fold.held_out], by_case[~fold.held_out]
+        features = fold.features[~fold.held_out]
+        known = by_case[~fold.held_out]
         sum_of_squares = np.sum((features - features.mean(0)) ** 2) or 1.0
         ridge = RidgeCV(_PENALTIES * sum_of_squares, alpha_per_target=True).fit(features, known)
         predicted[fold.held_out] = ridge.predict(fold.features[fold.held_out]) - centred * known.mean(0)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hndf_med.analysis.cohort import FEWEST_CASES, Cohort, Origin, check_triangles, stacked
-from hndf_med.analysis.gaps import filled
 from hndf_med.analysis.organs import Organs, organ_views
+from hndf_med.analysis.stand_ins import filled
 from hndf_med.api.folder import RegisteredFolder
 from hndf_med.errors import InputError
 from hndf_med.geometry.seen import SeenPart

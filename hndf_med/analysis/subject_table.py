@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hndf_med.analysis.cells import blank_missing, loose_name, some
 from hndf_med.analysis.subjects import Subjects
+from hndf_med.analysis.table_cells import blank_missing, loose_name, some
 from hndf_med.errors import InputError
 from hndf_med.io.tables import read_table, table_from_rows
 from hndf_med.io.workbooks import is_workbook, read_sheets

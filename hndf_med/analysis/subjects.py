@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hndf_med.analysis.cells import category_key, read_numbers, starts_as_number
 from hndf_med.analysis.cohort import Origin
 from hndf_med.analysis.patients import Patients
+from hndf_med.analysis.table_cells import category_key, read_numbers, starts_as_number
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array
 from hndf_med.registration.exclusions import LeftOut

@@ -7,10 +7,10 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from hndf_med.analysis.cells import category_key, some
 from hndf_med.analysis.findings import Step
 from hndf_med.analysis.patients import Patients
 from hndf_med.analysis.subjects import Subjects
+from hndf_med.analysis.table_cells import category_key, some
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array
 from hndf_med.registration.exclusions import LeftOut
@@ -59,7 +59,7 @@ class Variable:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class StudySample:
     """The cases that answer a question.
 
     Attributes:
@@ -86,7 +86,7 @@ class Sample:
         return dict(zip(self.cases, self.asked[0].values.tolist(), strict=True))
 
 
-def select_sample(subjects: Subjects, cases: Sequence[str], question: Question) -> Sample:
+def select_sample(subjects: Subjects, cases: Sequence[str], question: Question) -> StudySample:
     covariates = [column for column in question.covariates if column not in question.columns]
     topic = " by ".join(question.columns)
     cases, left_out = subjects.complete(cases, [*question.columns, *covariates], topic)
@@ -115,7 +115,7 @@ def select_sample(subjects: Subjects, cases: Sequence[str], question: Question) 
 
     asked = tuple(map(variable, question.columns))
     held = tuple(map(variable, covariates))
-    return Sample(
+    return StudySample(
         tuple(cases), asked, held, subjects.patients(cases), within, tuple(left_out), tuple(sorted(too_small))
     )
 

@@ -182,13 +182,6 @@ class RegisteredFolder:
         mask = None if is_whole else mask_from("seen_mask", arrays) or mask_from("mask", arrays)
         return mask and SeenPart(arrays["vertices"].astype(float), arrays["seen"], mask, mask_from("ignored", arrays))
 
-    def input_surface(self, case: str) -> Surface | None:
-        """The cleaned input, if that was a mesh and the fit holds it."""
-        arrays = self._fit(case)
-        if "input.faces" not in arrays:
-            return None
-        return Surface(arrays["input.vertices"].astype(float), arrays["input.faces"].astype(int))
-
     def grid(self, case: str) -> Grid | None:
         """The input file's whole grid. None when the input was a mesh."""
         arrays = self._fit(case)

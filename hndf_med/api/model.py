@@ -192,15 +192,14 @@ class Model(nn.Module):
                 raise InputError("this network holds no weights yet. Load its state, or use hndf_med.load_model.")
 
             readings = organ_readings(list(anatomy.organs), reading)
+            labels = {organ: each.labels for organ, each in readings.items()}
             shapes, failures = load_organs(source, readings)
             fits = register_organs(
                 shapes,
                 anatomy,
                 landmarks=landmarks_by_organ(landmarks, anatomy),
                 samples={organ: each for organ, each in (samples or {}).items() if each},
-                labels=None
-                if isinstance(source, Mapping)
-                else {organ: each.labels for organ, each in readings.items()},
+                labels=None if isinstance(source, Mapping) else labels,
                 situs_inversus=situs_inversus,
                 settings=fit,
             )

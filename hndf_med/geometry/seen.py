@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from hndf_med.geometry.resampling import nearest_values
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.volume import Volume
+from hndf_med.geometry.voxels import mask_volume_ml
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class SeenPart:
 
     @property
     def volume_ml(self) -> float:
-        return float(np.count_nonzero(self.mask.voxels) * self.mask.grid.voxel_mm3 / 1000)
+        return mask_volume_ml(self.mask)
 
     def shows(self, points: Points) -> Array:
         """Which points lie in the mask, or else closest to a vertex that was seen."""

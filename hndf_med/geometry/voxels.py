@@ -10,7 +10,7 @@ from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from hndf_med.geometry.spaces import Array, affine_from
+from hndf_med.geometry.spaces import Array, Points, affine_from, apply_affine
 from hndf_med.geometry.volume import Volume
 
 Box = tuple[slice, ...]
@@ -99,3 +99,13 @@ class Pieces:
 def without_cavities(mask: Array) -> Array:
     pieces = Pieces.of(mask)
     return pieces.mask(pieces.piece != 0) if pieces.piece[::2].any() else mask
+
+
+def mask_volume_ml(mask: Volume) -> float:
+    return float(np.count_nonzero(mask.voxels) * mask.grid.voxel_mm3 / 1000)
+
+
+def central_voxel(mask: Volume) -> Points:
+    """Where the true voxel lies that is nearest to their centre, which a curved piece does not hold itself."""
+    points = apply_affine(mask.affine, np.argwhere(mask.voxels))
+    return np.asarray(points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()])

@@ -89,10 +89,10 @@ def analyze(
     )
     import numpy as np
 
+    from hndf_med.analysis.inclusion import select_cases
     from hndf_med.analysis.loading import load_both_sides, load_cohort
     from hndf_med.analysis.modelling import model_cohort
     from hndf_med.analysis.registered import Choice
-    from hndf_med.analysis.selection import select_cases
     from hndf_med.jobs.runs import one_run
     from hndf_med.jobs.study_regions import read_regions
     from hndf_med.jobs.study_results import announce_study, study_notes, write_results
@@ -106,8 +106,8 @@ def analyze(
     )
     table = options.read_subjects(cohort)
     included = tuple(cohort.warnings) if include_warned else ()
-    selection = select_cases(cohort, included=included + listed(include), listed=table.rows if table else ())
-    plan = options.plan(table, selection)
+    inclusion = select_cases(cohort, included=included + listed(include), listed=table.rows if table else ())
+    plan = options.plan(table, inclusion)
     painted = read_regions(Path(regions), cohort) if regions else None
 
     settings = {
@@ -125,8 +125,8 @@ def analyze(
     inputs = [*cohort.inputs, subjects, regions]
     with one_run("analyze", Path(out), settings, inputs=inputs, overwrite=overwrite) as staged:
         rng = np.random.default_rng(seed)
-        study, baseline = model_cohort(cohort, selection.used, remove_size=remove_size, rng=rng, regions=painted)
-        study = replace(study, left_out=selection.left_out, notes=study_notes(cohort, selection, table, options))
+        study, baseline = model_cohort(cohort, inclusion.used, remove_size=remove_size, rng=rng, regions=painted)
+        study = replace(study, left_out=inclusion.left_out, notes=study_notes(cohort, inclusion, table, options))
         study = plan.answer(study, permutations=permutations, seed=seed)
         write_results(staged, study, baseline, figures=figures)
     announce_study(study)

@@ -20,11 +20,11 @@ def score(registered: str | Path, *, study: str | Path, out: str | Path, overwri
 
     from hndf_med.analysis import outputs
     from hndf_med.analysis.cohort import is_comparable
-    from hndf_med.analysis.gaps import with_gaps
+    from hndf_med.analysis.inclusion import organs_left_out
     from hndf_med.analysis.loading import load_cohort, open_results
     from hndf_med.analysis.modelling import score_cohort
     from hndf_med.analysis.registered import Choice
-    from hndf_med.analysis.selection import organs_left_out
+    from hndf_med.analysis.stand_ins import with_gaps
     from hndf_med.analysis.store import read_baseline, read_study
     from hndf_med.analysis.study import Study
     from hndf_med.jobs.runs import one_run

@@ -11,8 +11,8 @@ from hndf_med.settings import as_tuple
 
 if TYPE_CHECKING:
     from hndf_med.analysis.cohort import Cohort
-    from hndf_med.analysis.plan import Plan
-    from hndf_med.analysis.selection import Selection
+    from hndf_med.analysis.inclusion import Inclusion
+    from hndf_med.analysis.plan import StudyPlan
     from hndf_med.analysis.subjects import Subjects
 
 _SIDE = "side"  # the column that --left adds, and that a paired model's cases have
@@ -99,12 +99,12 @@ class StudyOptions:
         patients = {name: origin.case for name, origin in cohort.origins.items()} if self.left else pair_up(sides)
         return subjects.with_sides(cohort.origins, _SIDE, patients) if has_sides else subjects
 
-    def plan(self, subjects: "Subjects | None", selection: "Selection") -> "Plan":
-        from hndf_med.analysis.plan import Plan
+    def plan(self, subjects: "Subjects | None", inclusion: "Inclusion") -> "StudyPlan":
+        from hndf_med.analysis.plan import StudyPlan
         from hndf_med.analysis.variables import Question
 
         if subjects is None:
-            return Plan()
+            return StudyPlan()
         pairs = [(self.levels[0], self.levels[1])] if self.levels else self.contrasts
         contrasts = {self.group: pairs} if self.group else {}
         as_groups = {*self.categorical, *contrasts}
@@ -119,4 +119,4 @@ class StudyOptions:
 
         as_groups = as_groups | set(filter(subjects.has_two_values, self.predict))
         predicted = [Question((column,), (), as_groups, contrasts=contrasts) for column in self.predict]
-        return Plan.of(subjects, selection, tested=tested, predicted=predicted)
+        return StudyPlan.of(subjects, inclusion, tested=tested, predicted=predicted)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hndf_med.analysis import outputs
-from hndf_med.analysis.cells import some
 from hndf_med.analysis.cohort import Cohort
+from hndf_med.analysis.inclusion import Inclusion
 from hndf_med.analysis.modelling import Baseline
-from hndf_med.analysis.selection import Selection
 from hndf_med.analysis.store import write_study
 from hndf_med.analysis.study import Study
 from hndf_med.analysis.subjects import BY_NAME, Subjects
+from hndf_med.analysis.table_cells import some
 from hndf_med.jobs.options import as_flags
 from hndf_med.jobs.study_options import StudyOptions
 from hndf_med.registration.exclusions import LeftOut
@@ -24,33 +24,33 @@ _logger = logging.getLogger(__name__)
 
 
 def study_notes(
-    cohort: Cohort, selection: Selection, subjects: Subjects | None, options: StudyOptions
+    cohort: Cohort, inclusion: Inclusion, subjects: Subjects | None, options: StudyOptions
 ) -> tuple[str, ...]:
     """What was decided for the user, or by the user against a warning."""
     notes = list(cohort.notes)
-    if lacking := [case for case in selection.used if case in cohort.gaps]:
+    if lacking := [case for case in inclusion.used if case in cohort.gaps]:
         examples = some([f"{case}: {' and '.join(cohort.gaps[case])}" for case in lacking])
         notes.append(
-            f"{len(lacking)} of {len(selection.used)} cases lack an organ or have a warning on one ({examples}). Each "
+            f"{len(lacking)} of {len(inclusion.used)} cases lack an organ or have a warning on one ({examples}). Each "
             "organ is measured and tested on the cases that have it, and for the modes a missing one is predicted from "
             "the case's others. Mend those masks, accept warnings with `include=` or `include_warned=True`, or choose "
             "`organs=`."
         )
-    if inferred := [case for case in selection.used if case in cohort.seen_parts]:
+    if inferred := [case for case in inclusion.used if case in cohort.seen_parts]:
         notes.append(
             f"{len(inferred)} case(s) were partly inferred ({some(inferred)}). Only what was seen of them is measured "
             "and tested, and the rest stands in for the mean and the modes."
         )
-    if selection.duplicates:
-        repeats = some([f"{case} = {first}" for case, first in selection.duplicates.items()])
+    if inclusion.duplicates:
+        repeats = some([f"{case} = {first}" for case, first in inclusion.duplicates.items()])
         notes.append(
-            f"{len(selection.duplicates)} case(s) have the same content as another ({repeats}), and count once."
+            f"{len(inclusion.duplicates)} case(s) have the same content as another ({repeats}), and count once."
         )
-    if warned := [case for case in selection.used if case in cohort.warnings]:
+    if warned := [case for case in inclusion.used if case in cohort.warnings]:
         notes.append(f"{len(warned)} case(s) were used although registration warned of them ({some(warned)}).")
     if subjects and not (options.patient_column or options.left):
         notes += _patient_notes(subjects)
-    if options.left and not cohort.mirrored.intersection(selection.used):
+    if options.left and not cohort.mirrored.intersection(inclusion.used):
         notes.append("Neither side was registered as a mirror image. That is right only if you mirrored one first.")
     elif mirrored := sorted(case for case in cohort.mirrored if not cohort.origins[case].side):
         notes.append(f"{len(mirrored)} case(s) are mirror images ({some(mirrored)}), and were mirrored back.")

@@ -202,7 +202,8 @@ class Atlas:
             np.maximum(most, label.at_sites[voting], out=most)
 
         agreement = self._share(most, voting)
-        inside, vertices = self.sites.inside, self.sites.vertices
+        inside = self.sites.inside
+        vertices = self.sites.vertices
         template = self.sites.template
         return Vote(
             on_grid({template.name: compact(winners[inside])}, template),

@@ -7,8 +7,8 @@ import numpy as np
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.distance import distance_to
-from hndf_med.geometry.spaces import Points, apply_affine
 from hndf_med.geometry.volume import Volume
+from hndf_med.geometry.voxels import central_voxel
 from hndf_med.io.masks import write_volume
 from hndf_med.io.meshes import read_mesh, write_mesh
 from hndf_med.io.records import written_files
@@ -57,7 +57,7 @@ def refuse_foreign_atlas(path: Path, template: MappedOrgan) -> None:
 
 
 def _row(label: LabelCount, frequency: Volume, cases: int) -> dict[str, object]:
-    peak_mm = _peak(frequency)
+    peak_mm = central_voxel(Volume(frequency.voxels == frequency.voxels.max(), frequency.affine))
     return {
         "label": label.value,
         "name": label.name,
@@ -68,10 +68,3 @@ def _row(label: LabelCount, frequency: Volume, cases: int) -> dict[str, object]:
         "peak_frequency": round(float(frequency.voxels.max()), 4),
         **{f"peak_{axis}_mm": round(float(value), 1) for axis, value in zip("xyz", peak_mm, strict=True)},
     }
-
-
-def _peak(frequency: Volume) -> Points:
-    """Of the voxels with the highest frequency, the one nearest to the middle of them all."""
-    voxels = np.argwhere(frequency.voxels == frequency.voxels.max())
-    middle = voxels[np.linalg.norm(voxels - voxels.mean(axis=0), axis=1).argmin()]
-    return apply_affine(frequency.affine, middle)

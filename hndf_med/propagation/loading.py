@@ -41,8 +41,8 @@ def load_transferable(
 
 def _load_landmarks(path: Path, owner: Owner) -> Transferable:
     stored = read_landmarks(path)
-    mend = owner.mending.of_points(path, np.concatenate(list(stored.values())))
-    points = apply_affine(mend, np.concatenate(list(stored.values())))
+    given = np.concatenate(list(stored.values()))
+    points = apply_affine(owner.mending.of_points(path, given), given)
     numbers = np.repeat(np.arange(len(stored)), [len(band) for band in stored.values()])
     warnings = check_points(path, points, owner)
     routes = Routes.of(owner.organ, points)
@@ -51,9 +51,7 @@ def _load_landmarks(path: Path, owner: Owner) -> Transferable:
         carried = routes.carried(target)
         is_seen = routes.seen(target, carried)
         kept = np.where(routes.kept(target) & is_seen, numbers, -1)
-        unseen = (
-            f"{np.count_nonzero(~is_seen)} point(s) lie where the organ was inferred and not seen, and are left out"
-        )
+        unseen = f"{np.count_nonzero(~is_seen)} point(s) lie where the organ was inferred, and are left out"
         if kept.max() < 0:
             raise InputError(f"nothing can be carried: {unseen}.")
 

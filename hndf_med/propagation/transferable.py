@@ -1,6 +1,6 @@
 """A file that has been read and checked once, and can then be written for any number of targets."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,11 +16,14 @@ class Transferred:
     warnings: Sequence[str] = ()
 
 
+def left_out(organs: Iterable[str], case: MappedOrgan) -> list[str]:
+    return [f"what belongs to {name} is left out, since {case.case} has no mesh of it" for name in organs]
+
+
 def reaching(organs: Sequence[str], target: MappedOrgan) -> tuple[list[str], list[str]]:
     """Those of the `organs` that the target has, and a warning for each of the others."""
     shared = [name for name in organs if name in target.organs]
-    lost = [name for name in organs if name not in shared]
-    losses = [f"what belongs to {name} is left out, since {target.case} has no mesh of it" for name in lost]
+    losses = left_out([name for name in organs if name not in shared], target)
     if not shared:
         raise InputError(f"nothing can be carried: {'; '.join(losses)}.")
     return shared, losses

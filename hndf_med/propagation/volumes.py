@@ -15,7 +15,7 @@ from hndf_med.io.masks import open_image, read_volume, write_volume
 from hndf_med.propagation.belonging import Owner, check_image, check_labels_among, covered_organs, labels_by_organ
 from hndf_med.propagation.carry import carry_voxels, on_grid
 from hndf_med.propagation.organs import MappedOrgan
-from hndf_med.propagation.transferable import Transferable, Transferred, reaching
+from hndf_med.propagation.transferable import Transferable, Transferred, left_out, reaching
 
 VolumeKind: TypeAlias = Literal["labels", "image"]
 
@@ -53,7 +53,7 @@ def _load_labels(path: Path, volume: Volume, owner: Owner) -> Transferable:
     warnings = check_labels_among(path, labels, Grid(volume.grid.shape, mend @ volume.affine), within, owner)
     values = sorted({value for own in within.values() for value in own.values})
     if outside := sorted(label_counts(labels.voxels).keys() - {0, *values}):
-        warnings += _source_losses(source)
+        warnings += left_out(source.lacking, source)
         _logger.info("Labels that lie outside the organ are not carried: %s.", ", ".join(map(str, outside)))
 
     names = {segment.value: segment.name for segment in open_image(path).segments}
@@ -77,7 +77,7 @@ def _load_image(path: Path, stored: Volume, owner: Owner) -> Transferable:
     mend = owner.mending.of_volume(path, stored, stored.grid, is_labels=False)
     image = Volume(stored.voxels, mend @ stored.affine)
     source = owner.organ
-    warnings = check_image(path, image, owner) + _source_losses(source)
+    warnings = check_image(path, image, owner) + left_out(source.lacking, source)
     covered = covered_organs(image.grid, source)
     lowest = np.nanmin(image.voxels)
     read = partial(interpolated, image, outside=lowest)
@@ -89,7 +89,3 @@ def _load_image(path: Path, stored: Volume, owner: Owner) -> Transferable:
         return Transferred(warnings=losses)
 
     return Transferable(".nii.gz", write, warnings=warnings, organs=covered)
-
-
-def _source_losses(source: MappedOrgan) -> list[str]:
-    return [f"what belongs to {name} is left out, since {source.case} has no mesh of it" for name in source.lacking]

@@ -62,7 +62,8 @@ def _aligned(surface: Surface, template: Surface) -> Points:
 
 
 def _write_fields(folder: Path, template: Surface, shape: Shape, fit: Fit) -> None:
-    on_template, on_patient = template.vertices, fit.surface.vertices
+    on_template = template.vertices
+    on_patient = fit.surface.vertices
     field = sample_field(fit.warp.to_patient, field_grid(on_template), starts=on_template, ends=on_patient)
     write_volume(folder / f"{shape.name}_to_patient.nii.gz", field)
 

@@ -38,13 +38,10 @@ def fit_path(folder: Path, case: str) -> Path:
 
 
 def write_fit(folder: Path, shape: Shape, fit: "Fit", seen_mask: Volume | None) -> None:
-    """Keep what a mesh file cannot always hold, and enough of the input that it need not be read again."""
+    """Keep what a mesh file cannot always hold, and enough of a mask that it need not be read again."""
     arrays = _mesh_arrays(fit.surface, fit.warp, fit.distance_mm, fit.seen, fit.suspect)
     if shape.mask is not None and shape.grid is not None:
         arrays |= _mask_arrays("mask", shape.mask) | _grid_arrays("grid", shape.grid)
-    else:
-        arrays["input.vertices"] = shape.surface.vertices.astype(np.float32)
-        arrays["input.faces"] = shape.surface.faces.astype(np.int32)
     for name, region in (("dropped", shape.dropped), ("ignored", shape.ignored), ("seen_mask", seen_mask)):
         if region:
             arrays |= _mask_arrays(name, region)

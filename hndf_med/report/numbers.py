@@ -1,6 +1,7 @@
 """Numbers as a report words them: with a real minus sign, and never a zero that is not one."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 _SMALLEST_P = 0.001
@@ -26,6 +27,11 @@ def format_figures(value: float, figures: int = 3, *, signed: bool = False) -> s
     if value == 0 or not math.isfinite(value):
         return format_number(value, 0)
     return format_number(value, max(figures - 1 - math.floor(math.log10(abs(value))), 0), signed=signed)
+
+
+def format_range(ends: Sequence[float] | None, digits: int) -> str:
+    """Both ends of an interval to `digits` decimals, or nothing if there is none."""
+    return " to ".join(format_number(end, digits) for end in ends or ())
 
 
 def format_share(fraction: float) -> str:

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components, depth_first_order
 
 from hndf_med.geometry.meshing import mask_surface
-from hndf_med.geometry.spaces import Array, apply_affine
+from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.validity import directed_edges
 from hndf_med.geometry.volume import Volume
-from hndf_med.geometry.voxels import Pieces, bounding_box, cropped
+from hndf_med.geometry.voxels import Pieces, bounding_box, central_voxel, cropped, mask_volume_ml
 from hndf_med.report.numbers import format_figures
 
 _LEVELS = 4095  # steps of 0.05 mm on a liver
@@ -113,26 +113,16 @@ def pack_dropped(dropped: Volume, kept: Volume) -> PackedPieces:
 
     surface = mask_surface(volume_of(main))
     topology = Topology(surface)
-    volume_ml = _volume_ml(dropped)
+    volume_ml = mask_volume_ml(dropped)
 
     return PackedPieces(
         mask=pack_mask(dropped),
         topology=topology.packed,
         vertices=topology.field(surface.vertices),
-        inside=_central_voxel(volume_of(main[:1])),
-        large=volume_ml >= _LARGE_SHARE * _volume_ml(kept),
+        inside=central_voxel(volume_of(main[:1])),
+        large=volume_ml >= _LARGE_SHARE * mask_volume_ml(kept),
         legend=f"Dropped from the mask, and not fitted ({format_figures(volume_ml, 2)} mL)",
     )
-
-
-def _volume_ml(mask: Volume) -> float:
-    return float(np.count_nonzero(mask.voxels) * mask.grid.voxel_mm3 / 1000)
-
-
-def _central_voxel(piece: Volume) -> Array:
-    """The voxel nearest to the centre, which a curved piece does not hold itself."""
-    points = apply_affine(piece.affine, np.argwhere(piece.voxels))
-    return points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
 
 
 def _deflated(array: Array) -> str:

@@ -12,7 +12,7 @@ from hndf_med.analysis.study import Study
 from hndf_med.geometry.spaces import Array
 from hndf_med.report import study_charts
 from hndf_med.report.figures.charts import GroupPlot, IntervalPlot, LinePlot, Plot, ScatterPlot, write_chart
-from hndf_med.report.figures.scales import CategoryScale, ColourScale, Scale
+from hndf_med.report.figures.scales import CategoryScale, ColourScale, FigureScale
 from hndf_med.report.figures.surfaces import write_map_figure, write_modes_figure
 from hndf_med.report.organs import NO_ORGAN_RGB, organ_colours
 from hndf_med.report.sections import Chart
@@ -77,7 +77,7 @@ def _write_contact(folder: Path, study: Study, contact: Contact) -> None:
 
 
 def _write_map(
-    path: Path, study: Study, values: Array, scale: Scale, title: str, *, outlined: Array | None = None
+    path: Path, study: Study, values: Array, scale: FigureScale, title: str, *, outlined: Array | None = None
 ) -> None:
     """On the mean, whose organs are drawn apart so that they do not hide each other."""
     means = study.organs.split(study.shape_model.mean)

@@ -4,7 +4,7 @@ from hndf_med.analysis.contact import Contact
 from hndf_med.analysis.findings import Prediction
 from hndf_med.analysis.study import Study
 from hndf_med.report import study_charts, study_words
-from hndf_med.report.numbers import format_figures, format_number
+from hndf_med.report.numbers import format_figures, format_range
 from hndf_med.report.sections import Column, Section, charts_section, table_section
 from hndf_med.report.study_words import interval_words, measure_label
 
@@ -26,7 +26,7 @@ def measures_section(study: Study) -> Section:
             "estimate": "" if found.estimate is None else format_figures(found.estimate, signed=True),
             "interval": interval_words(found.interval),
             "size": found.effect_size,
-            "size_interval": " to ".join(format_number(end, 2) for end in found.effect_size_interval or ()),
+            "size_interval": format_range(found.effect_size_interval, 2),
             "p": found.p,
         }
         for test in study.tests
@@ -46,7 +46,7 @@ def prediction_sections(study: Study) -> list[Section]:
                 "column": prediction.column,
                 "from": performance.features,
                 "auc" if prediction.groups else "r_squared": performance.score,
-                "interval": " to ".join(format_number(end, 2) for end in performance.interval),
+                "interval": format_range(performance.interval, 2),
                 "accuracy" if prediction.groups else "error": performance.second_score,
                 "p": performance.p,
             }

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hndf_med.analysis.cells import some
 from hndf_med.analysis.contact import CONTACT_MM, Contact
 from hndf_med.analysis.findings import (
     SIGNIFICANCE,
@@ -21,7 +20,7 @@ from hndf_med.analysis.findings import (
 from hndf_med.analysis.outliers import WORTH_A_LOOK
 from hndf_med.analysis.study import Study
 from hndf_med.geometry.surface import Surface
-from hndf_med.report.numbers import format_figures, format_number, format_p, format_share
+from hndf_med.report.numbers import format_figures, format_number, format_p, format_range, format_share
 from hndf_med.report.sections import Statement
 
 CASES_TITLE = "Cases, most unusual first"
@@ -31,6 +30,7 @@ MODES_TITLE = "Modes of variation"
 PREDICTION_TITLE = "Prediction of patients who were held out"
 OUTLINE = f"Corrected p ≤ {SIGNIFICANCE:g}"
 
+_MOST_NAMED = 5  # of the unusual cases
 _UNITS = {"ml": "mL", "mm2": "mm²", "mm": "mm"}
 
 
@@ -195,8 +195,7 @@ def _prediction(prediction: Prediction) -> Statement:
         return f"{score_name(prediction)} {format_number(performance.score, 2)}"
 
     def detail(performance: Performance) -> str:
-        interval = " to ".join(format_number(end, 2) for end in performance.interval)
-        return f"From {performance.features}: 95 % CI {interval}, {_p(performance.p)}."
+        return f"From {performance.features}: 95 % CI {format_range(performance.interval, 2)}, {_p(performance.p)}."
 
     shape = prediction.shape
     volume = prediction.volume
@@ -242,7 +241,5 @@ def _outliers(study: Study) -> Statement:
     if not unusual:
         return Statement(f"No case has {threshold}, which would deserve a look.", section=CASES_TITLE)
     count = "1 case has" if len(unusual) == 1 else f"{len(unusual)} cases have"
-    text = f"{count} {threshold}, which deserves a look: {some(unusual, 5)}"
-    return Statement(
-        text.removesuffix(", ...") + (" and others." if len(unusual) > 5 else "."), "", "warning", CASES_TITLE
-    )
+    names = ", ".join(unusual[:_MOST_NAMED]) + " and others" * (len(unusual) > _MOST_NAMED)
+    return Statement(f"{count} {threshold}, which deserves a look: {names}.", "", "warning", CASES_TITLE)

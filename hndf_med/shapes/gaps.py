@@ -82,9 +82,8 @@ def _fill_along(labels: Volume, axis: int) -> Iterator[Gap]:
 
         middle = apply_affine(grid.affine, np.insert(np.argwhere(slices[below]).mean(0), axis, (below + above) / 2))
         place = f"{'xyz'[axis]} = {middle[axis]:.1f} mm"
-        done = (
-            f"filled a gap of {counted(count, 'empty slice')} at {place}, {count * grid.spacing_mm[axis]:.2g} mm wide"
-        )
+        width_mm = count * grid.spacing_mm[axis]
+        done = f"filled a gap of {counted(count, 'empty slice')} at {place}, {width_mm:.2g} mm wide"
 
         may_part_a_pair = axis == _LEFT_RIGHT and not is_slice_axis
         yield Gap(done, middle, "check it, or outline those slices" if count > 1 or may_part_a_pair else "")

@@ -18,7 +18,7 @@ _ALIKE = 0.75  # the least ratio of their proportions
 
 
 @dataclass(frozen=True)
-class Choice:
+class PieceChoice:
     """The piece that is the organ, and those that were left out of it. The other side's organ is neither."""
 
     piece: int
@@ -27,7 +27,7 @@ class Choice:
     notes: tuple[str, ...] = ()
 
 
-def choose_piece(volumes_mm3: Array, outline_of: Callable[[int], Points], *, side: Side | None = None) -> Choice:
+def choose_piece(volumes_mm3: Array, outline_of: Callable[[int], Points], *, side: Side | None = None) -> PieceChoice:
     """The largest piece, or with `side` the one on the patient's left or right.
 
     Args:
@@ -61,7 +61,7 @@ def choose_piece(volumes_mm3: Array, outline_of: Callable[[int], Points], *, sid
         warnings.append(_left_out(kept_ml, others_ml, can_choose_side=lie_as_pair and not side))
     elif others:
         notes.append(f"dropped {counted(len(others), 'speck')} ({others_ml.sum():.2g} mL)")
-    return Choice(kept, tuple(others), tuple(warnings), tuple(notes))
+    return PieceChoice(kept, tuple(others), tuple(warnings), tuple(notes))
 
 
 def counted(count: int, noun: str) -> str:

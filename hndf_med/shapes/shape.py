@@ -10,7 +10,7 @@ from hndf_med.geometry.resampling import nearest_values
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
-from hndf_med.geometry.voxels import cropped
+from hndf_med.geometry.voxels import cropped, mask_volume_ml
 from hndf_med.io.images import NiftiForms
 from hndf_med.settings import Flip
 
@@ -57,9 +57,7 @@ class Shape:
     @property
     def volume_ml(self) -> float:
         """Of the mask's voxels, or else within the mesh."""
-        if self.mask is None:
-            return self.surface.volume / 1000
-        return float(np.count_nonzero(self.mask.voxels) * self.mask.grid.voxel_mm3 / 1000)
+        return mask_volume_ml(self.mask) if self.mask else self.surface.volume / 1000
 
     def is_filled(self, points: Points) -> Array:
         """Which points lie in or against a filled gap."""

@@ -113,17 +113,15 @@ class GroupPlot(Plot):
 
 @dataclass(frozen=True)
 class IntervalPlot(Plot):
-    """A forest plot: each named (estimate, lower end, upper end), and a line at the value of no effect."""
+    """A forest plot: each named (estimate, lower end, upper end), and a line at zero."""
 
     intervals: Mapping[str, tuple[float, float, float]]
-    _: KW_ONLY
-    null: float = 0
 
     def draw(self, axes: Axes) -> Mapping[str, Artist]:
         estimates, lower, upper = np.array(list(self.intervals.values()), float).T
         rows = np.arange(len(estimates))
 
-        axes.axvline(self.null, color=FAINT, linewidth=0.6, linestyle="--")
+        axes.axvline(0, color=FAINT, linewidth=0.6, linestyle="--")
         axes.hlines(rows, lower, upper, _COLOURS[0], linewidth=1.2)
         axes.scatter(estimates, rows, s=16, color=_COLOURS[0], marker="s")
         axes.set_yticks(rows, [wrapped(name, 22, lines=2) for name in self.intervals])

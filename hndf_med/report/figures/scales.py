@@ -86,7 +86,7 @@ class CategoryScale:
         axes.legend(handles=swatches, title=self.label, loc="upper center", ncols=columns, borderaxespad=-1)
 
 
-Scale = ColourScale | CategoryScale
+FigureScale = ColourScale | CategoryScale
 
 
 def _round_limit(values: Array) -> float:

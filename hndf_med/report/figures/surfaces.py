@@ -10,12 +10,13 @@ from hndf_med.geometry.render import SIDES, camera
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.report.figures.paper import INK, PAGE_MM, saved_figure, wrapped
-from hndf_med.report.figures.scales import ColourScale, Scale
+from hndf_med.report.figures.scales import ColourScale, FigureScale
 from hndf_med.report.figures.views import OUTLINE_POINTS, View, draw_letters, draw_view
 from hndf_med.report.organs import drawn_apart
 
 ALL_SIDES = (("front", "back", "right"), ("above", "below", "left"))
 
+_STEPS_SD = (-2, 0, 2)  # the shapes that are shown along each mode
 _SIDE_NAMES = {
     "front": "Anterior",
     "back": "Posterior",
@@ -38,7 +39,7 @@ def write_map_figure(
     path: Path,
     surface: Surface | Mapping[str, Surface],
     values: Array,
-    scale: Scale,
+    scale: FigureScale,
     *,
     title: str = "",
     outlined: Array | None = None,
@@ -75,7 +76,6 @@ def write_modes_figure(
     modes: Mapping[str, Points],
     *,
     title: str = "",
-    steps_sd: Sequence[float] = (-2, 0, 2),
     sides: Sequence[str] = ("front", "below"),
 ) -> None:
     """Write a PNG with a row of shapes for each mode, coloured by how far they lie outside the mean.
@@ -85,7 +85,6 @@ def write_modes_figure(
         mean: The mean shape, in LPS millimetres.
         modes: By their labels, such as "Mode 1 (34 %)", the (vertices, 3) movement for one standard deviation.
         title: A line above the figure.
-        steps_sd: The shapes to show along each mode.
         sides: Each shape is shown from these sides.
     """
     normals = mean.outward_normals
@@ -97,7 +96,7 @@ def write_modes_figure(
         return View(shape, outward_mm, side, heading if first_row else "", lettered=not step)
 
     rows = [
-        [view(movement, step, side, first_row=row == 0) for side in sides for step in steps_sd]
+        [view(movement, step, side, first_row=row == 0) for side in sides for step in _STEPS_SD]
         for row, movement in enumerate(modes.values())
     ]
     scale = ColourScale("Outward displacement from the mean (mm)", signed=True)
@@ -107,7 +106,7 @@ def write_modes_figure(
 def _write_views(
     path: Path,
     rows: Sequence[Sequence[View]],
-    scale: Scale,
+    scale: FigureScale,
     *,
     title: str,
     row_labels: Sequence[str] = (),

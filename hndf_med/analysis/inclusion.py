@@ -3,15 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from hndf_med.analysis.cells import some
 from hndf_med.analysis.cohort import FEWEST_CASES, Cohort
 from hndf_med.analysis.duplicates import find_duplicates
+from hndf_med.analysis.table_cells import some
 from hndf_med.errors import InputError
 from hndf_med.registration.exclusions import LeftOut, set_aside
 
 
 @dataclass(frozen=True)
-class Selection:
+class Inclusion:
     """The cases that are `used`, and those `left_out` wholly or in part.
 
     Attributes:
@@ -25,7 +25,7 @@ class Selection:
     by_organ: dict[str, tuple[str, ...]]
 
 
-def select_cases(cohort: Cohort, *, included: Collection[str], listed: Collection[str]) -> Selection:
+def select_cases(cohort: Cohort, *, included: Collection[str], listed: Collection[str]) -> Inclusion:
     """The cases without a warning and those `included`, each mesh once.
 
     Of equal meshes, one that is `listed` in the subjects table counts before one that is not.
@@ -64,7 +64,7 @@ def select_cases(cohort: Cohort, *, included: Collection[str], listed: Collectio
         organ: tuple(case for case in used if organ not in cohort.gaps.get(case, ())) for organ in cohort.organs.names
     }
     left_out = (*cohort.without_mesh, *set_aside(warned), *repeated, *organs_left_out(cohort))
-    return Selection(used, duplicates, left_out, by_organ)
+    return Inclusion(used, duplicates, left_out, by_organ)
 
 
 def organs_left_out(cohort: Cohort) -> tuple[LeftOut, ...]:
