@@ -16,6 +16,7 @@ from hndf_med import __version__
 from hndf_med.console import announce, speaking
 from hndf_med.errors import UsageError
 from hndf_med.jobs.options import as_flags
+from hndf_med.process import tune_process
 from hndf_med.ranks import launched_rank, ranks_agree_on, sharing, started_by_torchrun
 
 # Each is the function of that name in the module hndf_med.jobs.<name>.
@@ -41,6 +42,8 @@ _SHARED_AMONG_RANKS = ("preprocess", "train", "register", "transfer", "generate"
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. The status is 0 when no case failed, 1 when one did or input is unusable, 2 for wrong usage."""
+    if arguments is None:
+        tune_process()
     tokens = list(sys.argv[1:] if arguments is None else arguments)
     chosen = tokens[0].replace("-", "_") if tokens else None
     app = _app(chosen)

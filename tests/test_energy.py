@@ -10,6 +10,7 @@ from hndf_med.geometry.nearest import Tree, oriented
 from hndf_med.geometry.spaces import unit
 from hndf_med.registration import energy, losses
 from hndf_med.registration.optimise import LBFGS, Evaluation
+from hndf_med.registration.terms import Bending
 
 RNG = np.random.default_rng(0)
 MESH = sphere(levels=1)
@@ -68,7 +69,13 @@ def test_stretching():
 
 def test_bending():
     incidence = torch.eye(len(VERTICES)).double()[EDGES].diff(dim=1)[:, 0]
-    agree(lambda x, g: energy.bending(x, EDGES, 2.0, g), lambda x: 2 * (incidence.T @ incidence @ x).square().sum())
+    bending = Bending(MESH, weight=2.0)
+    scale = 2 / np.linalg.norm(incidence.numpy() @ MESH.vertices, axis=1).mean() ** 4 / len(VERTICES)
+
+    def plain(x):
+        return scale * (incidence.T @ incidence @ (x - torch.tensor(MESH.vertices))).square().sum()
+
+    agree(lambda x, g: bending(MESH.with_vertices(x), g), plain)
 
 
 def test_steepening():

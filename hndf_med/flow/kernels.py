@@ -25,7 +25,7 @@ from hndf_med.flow.lookup import (
 )
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.vectors import dot, plus, scaled
-from hndf_med.kernel_cache.jit import inline, njit
+from hndf_med.kernel_cache.jit import inline, kernel
 from hndf_med.lanes import LANES, Lanes, lane, larger, numbers, total, where, zeros
 from hndf_med.lanes.memory import Triple, load, load_rows, store, store_rows
 
@@ -171,20 +171,36 @@ def _gridded_pull_back(grid: Array, frame: Frame, points: Triple, d_velocity: Tr
     return dot(d_velocity, by_x), dot(d_velocity, by_y), dot(d_velocity, by_z)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
 def integrate(
     table: Array, weights: Array, frame: Frame, points: Points, time: float, steps: int, keep: bool
 ) -> tuple[Points, Array]:
     """Where the points end, and with `keep` the probes that `adjoint` needs: each step's starts and midpoints."""
     ends = np.empty_like(points)
     probes = np.empty((len(points) + LANES) * 2 * steps * 3 * keep, np.float32)
-    step = np.float32(time / steps)
+    _integrate(table, weights, frame, points, np.float32(time / steps), steps, ends, probes)
+    return ends, probes
 
+
+def adjoint(
+    table: Array, weights: Array, frame: Frame, probes: Array, time: float, steps: int, d_ends: Points
+) -> tuple[Array, ...]:
+    """The gradients of the points, the table and an MLP's output layer, given that of the points' ends."""
+    d_points = d_ends.copy()
+    d_table = np.zeros_like(table)
+    d_output = np.zeros((3, LANES), np.float32)
+    _adjoint(table, weights, frame, probes, np.float32(time / steps), steps, d_points, d_table, d_output)
+    return d_points, d_table, d_output
+
+
+@kernel
+def _integrate(
+    table: Array, weights: Array, frame: Frame, points: Points, step: float, steps: int, ends: Points, probes: Array
+) -> None:
     kept = 0
     for first in range(0, len(points), LANES):
         start = probe = load_rows(points, first)
         for half in range(2 * steps):
-            if keep:
+            if len(probes):
                 store(probes, kept, probe[0])
                 store(probes, kept + LANES, probe[1])
                 store(probes, kept + 2 * LANES, probe[2])
@@ -201,21 +217,22 @@ def integrate(
             probe = plus(start, scaled(step if is_midpoint else step / np.float32(2), velocity))
             start = probe if is_midpoint else start
         store_rows(ends, first, start)
-    return ends, probes
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def adjoint(
-    table: Array, weights: Array, frame: Frame, probes: Array, time: float, steps: int, d_ends: Points
-) -> tuple[Array, ...]:
-    """The gradients of the points, the table and an MLP's output layer, given that of the points' ends."""
-    d_points = np.empty_like(d_ends)
-    d_table = np.zeros_like(table)
-    d_output = np.zeros((3, LANES), np.float32)
-    step = np.float32(time / steps)
-
-    for first in range(0, len(d_ends), LANES):
-        d_start = d_probe = load_rows(d_ends, first)
+@kernel
+def _adjoint(
+    table: Array,
+    weights: Array,
+    frame: Frame,
+    probes: Array,
+    step: float,
+    steps: int,
+    d_points: Points,
+    d_table: Array,
+    d_output: Array,
+) -> None:
+    for first in range(0, len(d_points), LANES):
+        d_start = d_probe = load_rows(d_points, first)
         for half in range(2 * steps - 1, -1, -1):
             at = 3 * (2 * steps * first + half * LANES)
             probe = load(probes, at), load(probes, at + LANES), load(probes, at + 2 * LANES)
@@ -229,4 +246,3 @@ def adjoint(
                 d_probe = _gridded_pull_back(table, frame, probe, d_velocity, d_table)
             d_start = plus(d_start, d_probe)
         store_rows(d_points, first, d_start)
-    return d_points, d_table, d_output

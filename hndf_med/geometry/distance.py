@@ -1,13 +1,15 @@
 """Exact distances from points to a triangle mesh."""
 
+import math
+
 import numpy as np
 
 from hndf_med.geometry.boxes import MAX_DEPTH, box_tree
 from hndf_med.geometry.spaces import Array, Faces, Points
 from hndf_med.geometry.surface import Surface
-from hndf_med.geometry.vectors import Vector, dot
+from hndf_med.geometry.vectors import Vector, dot, minus, row
 from hndf_med.geometry.voxelise import crossing
-from hndf_med.kernel_cache.jit import njit
+from hndf_med.kernel_cache.jit import inline, kernel
 
 
 def closest_points(surface: Surface, points: Points, *, slack: float = 0.0) -> tuple[Array, Array, Points]:
@@ -17,7 +19,12 @@ def closest_points(surface: Surface, points: Points, *, slack: float = 0.0) -> t
     """
     tree = box_tree(surface)
     shape = np.shape(points)
-    distances, faces, closest = _closest(tree.vertices, tree.faces, tree.nodes, tree.boxes, _rows(points), float(slack))
+    closest = _rows(points)
+    distances = np.empty(len(closest))
+    faces = np.zeros(len(closest), np.int64)
+
+    stack = np.empty(MAX_DEPTH, np.int32), np.empty(MAX_DEPTH)
+    _closest(tree.vertices, tree.faces, tree.nodes, tree.boxes, (1.0 + slack) ** 2, *stack, closest, distances, faces)
     return distances.reshape(shape[:-1]), tree.order[faces].reshape(shape[:-1]), closest.reshape(shape)
 
 
@@ -28,7 +35,9 @@ def distance_to(surface: Surface, points: Points) -> Array:
 def contains(surface: Surface, points: Points) -> Array:
     """Whether a closed surface winds round each point. It may cross itself, and be wound either way."""
     tree = box_tree(surface)
-    windings = _winding(tree.vertices, tree.faces, tree.nodes, tree.boxes, _rows(points))
+    rows = _rows(points)
+    windings = np.zeros(len(rows), np.int64)
+    _wind(tree.vertices, tree.faces, tree.nodes, tree.boxes, np.empty(MAX_DEPTH, np.int32), rows, windings)
     return windings.reshape(np.shape(points)[:-1]) != 0
 
 
@@ -41,25 +50,19 @@ def _rows(points: Points) -> Points:
     return np.array(points, dtype=np.float64, order="C").reshape(-1, 3)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inline
 def _step(start: Vector, length: float, direction: Vector) -> Vector:
     return start[0] + length * direction[0], start[1] + length * direction[1], start[2] + length * direction[2]
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _offset(vertices: Points, vertex: int, point: Vector) -> Vector:
-    """From the point to a vertex."""
-    return vertices[vertex, 0] - point[0], vertices[vertex, 1] - point[1], vertices[vertex, 2] - point[2]
-
-
-@njit(cache=True, nogil=True, inline="always")
+@inline
 def _on_segment(start: Vector, edge: Vector) -> Vector:
     """The point of a segment that is closest to the origin."""
     along = -dot(start, edge) / (dot(edge, edge) + 1e-300)
     return _step(start, min(max(along, 0.0), 1.0), edge)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@inline
 def _on_triangle(a: Vector, b: Vector, c: Vector) -> Vector:
     """The point of triangle abc that is closest to the origin.
 
@@ -69,7 +72,7 @@ def _on_triangle(a: Vector, b: Vector, c: Vector) -> Vector:
 
     If it lies outside the triangle, or the triangle has collapsed, the closest point is on an edge.
     """
-    ab, ac = _step(b, -1.0, a), _step(c, -1.0, a)
+    ab, ac = minus(b, a), minus(c, a)
     bb, bc, cc = dot(ab, ab), dot(ab, ac), dot(ac, ac)
     pb, pc = -dot(a, ab), -dot(a, ac)
 
@@ -79,35 +82,40 @@ def _on_triangle(a: Vector, b: Vector, c: Vector) -> Vector:
         return _step(_step(a, s / determinant, ab), t / determinant, ac)
 
     best = _on_segment(a, ab)
-    for other in (_on_segment(a, ac), _on_segment(b, _step(c, -1.0, b))):
+    for other in (_on_segment(a, ac), _on_segment(b, minus(c, b))):
         if dot(other, other) < dot(best, best):
             best = other
     return best
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inline
 def _box_gap(boxes: Array, node: int, point: Vector) -> float:
     """The squared distance to a node's box."""
-    x = max(boxes[node, 0] - point[0], point[0] - boxes[node, 3], 0.0)
-    y = max(boxes[node, 1] - point[1], point[1] - boxes[node, 4], 0.0)
-    z = max(boxes[node, 2] - point[2], point[2] - boxes[node, 5], 0.0)
+    x = point[0] - min(max(point[0], boxes[node, 0]), boxes[node, 3])
+    y = point[1] - min(max(point[1], boxes[node, 1]), boxes[node, 4])
+    z = point[2] - min(max(point[2], boxes[node, 2]), boxes[node, 5])
     return x * x + y * y + z * z
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _closest(
-    vertices: Points, faces: Faces, nodes: Array, boxes: Array, points: Points, slack: float
-) -> tuple[Array, Array, Points]:
-    """A depth-first search that skips each box which is farther away than the best triangle so far."""
-    distances = np.empty(len(points))
-    triangles = np.zeros(len(points), np.int64)
-    closest = np.empty_like(points)
+    vertices: Points,
+    faces: Faces,
+    nodes: Array,
+    boxes: Array,
+    stretch: float,
+    stack: Array,
+    gaps: Array,
+    points: Points,
+    distances: Array,
+    triangles: Array,
+) -> None:
+    """Move each point to the closest one, by a depth-first search that skips each box beyond the best triangle so far.
 
-    stack = np.empty(MAX_DEPTH, np.int32)
-    gaps = np.empty(MAX_DEPTH)  # the squared distance to each box on the stack
-    stretch = (1 + slack) ** 2
+    `gaps` are the squared distances to the boxes on the `stack`, and count `stretch` times.
+    """
     for index in range(len(points)):
-        point = (points[index, 0], points[index, 1], points[index, 2])
+        point = row(points, index)
         best = np.inf
         best_offset = (np.nan, np.nan, np.nan)
         stack[0], gaps[0], size = 0, 0.0, 1
@@ -124,24 +132,21 @@ def _closest(
                 size += 2
                 continue
             for face in range(nodes[node, 0], nodes[node, 1]):
-                a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-                offset = _on_triangle(
-                    _offset(vertices, a, point), _offset(vertices, b, point), _offset(vertices, c, point)
-                )
+                a, b, c = row(vertices, faces[face, 0]), row(vertices, faces[face, 1]), row(vertices, faces[face, 2])
+                offset = _on_triangle(minus(a, point), minus(b, point), minus(c, point))
                 if dot(offset, offset) < best:
                     best, best_offset, triangles[index] = dot(offset, offset), offset, face
-        distances[index] = np.sqrt(best)
-        closest[index, 0], closest[index, 1], closest[index, 2] = _step(point, 1.0, best_offset)
-    return distances, triangles, closest
+        distances[index] = math.sqrt(best)
+        points[index, 0], points[index, 1], points[index, 2] = _step(point, 1.0, best_offset)
 
 
-@njit(cache=True, nogil=True)
-def _winding(vertices: Points, faces: Faces, nodes: Array, boxes: Array, points: Points) -> Array:
-    """Signed crossings of the ray from each point along +x."""
-    windings = np.zeros(len(points), np.int64)
-    stack = np.empty(MAX_DEPTH, np.int32)
+@kernel
+def _wind(
+    vertices: Points, faces: Faces, nodes: Array, boxes: Array, stack: Array, points: Points, windings: Array
+) -> None:
+    """Add up the signed crossings of the ray from each point along +x."""
     for index in range(len(points)):
-        x, y, z = points[index, 0], points[index, 1], points[index, 2]
+        x, y, z = row(points, index)
         stack[0], size = 0, 1
         while size:
             size -= 1
@@ -159,4 +164,3 @@ def _winding(vertices: Points, faces: Faces, nodes: Array, boxes: Array, points:
                 sign, where = crossing(vertices, faces[face, 0], faces[face, 1], faces[face, 2], y, z)
                 if where > x:
                     windings[index] += sign
-    return windings

@@ -55,13 +55,13 @@ def _thickenings(surface: Surface, width: float, cell: float) -> Iterator[Volume
     from scipy.ndimage import distance_transform_edt
 
     radius_mm = np.cbrt(3 * surface.volume / (4 * np.pi))
-    extent_mm = np.ptp(surface.vertices, axis=0)
+    extent_mm = surface.extent
     cell_mm = max(cell * radius_mm, np.cbrt(np.prod(extent_mm + 2 * width * radius_mm) / _MOST_CELLS))
     steps = max(round(width * radius_mm / cell_mm), 1)
 
     rim = steps + 2
     shape = (extent_mm // cell_mm).astype(int) + 2 * rim + 2
-    grid = Grid(tuple(shape.tolist()), affine_from(cell_mm * np.eye(3), surface.vertices.min(0) - rim * cell_mm))
+    grid = Grid(tuple(shape.tolist()), affine_from(cell_mm * np.eye(3), surface.bounds[0] - rim * cell_mm))
     solid = _touched(surface, grid)
     distances = distance_transform_edt(~solid).ravel(order="F")
 

@@ -7,10 +7,11 @@ from numpy.polynomial import Chebyshev
 from scipy import ndimage
 from skimage.measure import marching_cubes
 
+from hndf_med.geometry.laplacian import Laplacian
 from hndf_med.geometry.spaces import Array, Faces, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Volume
-from hndf_med.kernel_cache.jit import njit
+from hndf_med.kernel_cache.jit import kernel
 
 TERRACED_MM = (5.0, 6.5)  # slices are interpolated not at all below the first thickness, and fully above the second
 
@@ -31,7 +32,11 @@ def mask_surface(mask: Volume, *, lids: tuple[tuple[int, int], ...] = ()) -> Sur
         mask: The organ.
         lids: Ends of the box, as (axis, -1 or +1), at which the organ is cut off. The surface stays flat there.
     """
-    raw, faces = march(mask.voxels)
+    return smooth_surface(mask, *march(mask.voxels), lids=lids)
+
+
+def smooth_surface(mask: Volume, raw: Points, faces: Faces, *, lids: tuple[tuple[int, int], ...] = ()) -> Surface:
+    """`mask_surface`, given what `march` makes of the mask."""
     vertices = smoothed(_between_slices(raw, mask), faces)
     for axis, direction in lids:
         plane = 0.5 if direction < 0 else mask.voxels.shape[axis] - 1.5
@@ -43,7 +48,17 @@ def mask_surface(mask: Volume, *, lids: tuple[tuple[int, int], ...] = ()) -> Sur
 
 def march(mask: Array) -> tuple[Points, Faces]:
     """Marching cubes, in voxel indices. Each vertex lies half way between a full voxel and an empty one."""
-    return _march(np.ascontiguousarray(mask.T, dtype=bool), cube_table())
+    voxels = np.ascontiguousarray(mask.T, dtype=bool).view(np.uint8)
+    _, height, width = voxels.shape
+    flat = voxels.reshape(-1)
+    count = sum(_count_changes(flat[:-stride], flat[stride:]) for stride in (1, width, width * height))
+
+    vertices = np.empty((count, 3))
+    corners = np.empty(12 * count, np.int64)  # an edge has 4 cubes, each with under 3 triangle corners on it
+    numbers = np.empty((2, height, width, 3), np.int32)
+    fillings = np.zeros((width + 6) // 8 * 8, np.uint8)
+    used = _march(voxels, cube_table(), numbers, fillings, fillings.view(np.uint64), vertices, corners)
+    return vertices, corners[:used].reshape(-1, 3)
 
 
 def smoothed(vertices: Points, faces: Faces) -> Points:
@@ -61,8 +76,20 @@ def smoothed(vertices: Points, faces: Faces) -> Points:
         k = 1 - mean
         return (((1 - _SHRINK * k) * (1 + _INFLATE * k)) ** _ROUNDS - 1) / k
 
-    starts, neighbours = _neighbours(faces, len(vertices))
-    return _filter(vertices, starts, neighbours, Chebyshev.interpolate(gain, _DEGREE).coef)
+    laplacian = Laplacian(faces, len(vertices))
+    shares = 1 / laplacian.valences
+    single = vertices.astype(np.float32)
+
+    # The terms T_n(A) k x, by the recurrence T_(n+1) = 2 A T_n - T_(n-1), which T_(-1) = T_1 starts.
+    current = laplacian.add_to(np.zeros_like(single), single, shares)
+    previous = laplacian.add_to(current.copy(), current, -shares)
+    change = np.zeros_like(single)
+    for weight in Chebyshev.interpolate(gain, _DEGREE).coef.tolist():
+        change += weight * current
+        np.subtract(current, previous, out=previous)
+        previous += current
+        current, previous = laplacian.add_to(previous, current, -2 * shares), current
+    return vertices + change
 
 
 def _between_slices(vertices: Points, mask: Volume) -> Points:
@@ -114,25 +141,24 @@ def cube_table() -> Array:
     return table
 
 
-@njit(cache=True, nogil=True)
-def _march(mask: Array, table: Array) -> tuple[Points, Faces]:
-    """Marching cubes over a boolean array indexed [k, j, i]. Vertices are in (i, j, k), at the edges' middles."""
-    depth, height, width = mask.shape
-    voxels = mask.view(np.uint8)
+@kernel
+def _count_changes(here: Array, there: Array) -> int:
+    count = 0
+    for index in range(len(here)):
+        count += here[index] != there[index]
+    return count
 
-    count = 0  # the edges between a full voxel and an empty one
-    flat = voxels.reshape(-1)
-    for stride in (1, width, width * height):
-        here, there = flat[:-stride], flat[stride:]
-        for index in range(len(here)):
-            count += here[index] ^ there[index]
 
-    vertices = np.empty((count, 3))
-    corners = np.empty(12 * count, np.int64)  # an edge has 4 cubes, each with under 3 triangle corners on it
-    numbers = np.empty((2, height, width, 3), np.int32)  # of the vertices on the edges in two slices
-    fillings = np.zeros((width + 6) // 8 * 8, np.uint8)
-    words = fillings.view(np.uint64)
+@kernel
+def _march(
+    voxels: Array, table: Array, numbers: Array, fillings: Array, words: Array, vertices: Points, corners: Array
+) -> int:
+    """Marching cubes over voxels [k, j, i]. Writes `vertices` (i, j, k) and the triangles' `corners`, and counts those.
 
+    `numbers` are those of the vertices on the edges in two slices. `fillings` are those of one row of cubes, and
+    `words` the same memory, eight at a time.
+    """
+    depth, height, width = voxels.shape
     made = 0  # vertices
     used = 0  # corners
     for k in range(depth - 1):
@@ -160,53 +186,4 @@ def _march(mask: Array, table: Array) -> tuple[Points, Faces]:
                         corners[used + row] = numbers[(k + dk) & 1, j + dj, i + di, table[filling, row, 3]]
                         row += 1
                     used += row
-    return vertices, corners[:used].copy().reshape(-1, 3)
-
-
-@njit(cache=True, nogil=True)
-def _neighbours(faces: Faces, count: int) -> tuple[Array, Array]:
-    """The neighbours of vertex v on a closed surface are `neighbours[starts[v] : starts[v + 1]]`."""
-    starts = np.zeros(count + 1, np.uint32)
-    starts[1:] = np.cumsum(np.bincount(faces.ravel(), minlength=count))
-
-    neighbours = np.empty(faces.size, np.uint32)
-    free = starts.copy()
-    for face in range(len(faces)):
-        for corner in range(3):
-            vertex = faces[face, corner]
-            neighbours[free[vertex]] = faces[face, corner - 1]
-            free[vertex] += 1
-    return starts, neighbours
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _mean_step(values: Points, starts: Array, neighbours: Array, weight: float, other: Points) -> None:
-    """other <- weight x (the mean of values over each vertex's neighbours) - other."""
-    for vertex in range(len(values)):
-        x = y = z = np.float32(0)
-        for place in range(starts[vertex], starts[vertex + 1]):
-            neighbour = neighbours[place]
-            x, y, z = x + values[neighbour, 0], y + values[neighbour, 1], z + values[neighbour, 2]
-        share = np.float32(weight) / np.float32(starts[vertex + 1] - starts[vertex])
-        other[vertex, 0] = share * x - other[vertex, 0]
-        other[vertex, 1] = share * y - other[vertex, 1]
-        other[vertex, 2] = share * z - other[vertex, 2]
-
-
-@njit(cache=True, nogil=True)
-def _filter(vertices: Points, starts: Array, neighbours: Array, series: Array) -> Points:
-    """x + sum of series[n] T_n(A) k x, by the recurrence T_(n+1) = 2 A T_n - T_(n-1)."""
-    current = vertices.astype(np.float32)
-    _mean_step(current.copy(), starts, neighbours, 1.0, current)  # now -k x
-    previous = np.zeros_like(current)
-
-    change = np.zeros(current.size, np.float32)
-    for order in range(len(series)):
-        if order:
-            _mean_step(current, starts, neighbours, min(order, 2.0), previous)
-            current, previous = previous, current
-        term = current.reshape(-1)
-        weight = np.float32(series[order])
-        for index in range(len(term)):
-            change[index] += weight * term[index]
-    return vertices - change.reshape(-1, 3)
+    return used

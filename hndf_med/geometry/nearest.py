@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hndf_med.geometry.spaces import Array, Points
-from hndf_med.kernel_cache.jit import inline, njit
+from hndf_med.kernel_cache.jit import inline, kernel
 from hndf_med.lanes import LANES, Lanes, anywhere, lane, larger, numbers, smaller, where, zeros
 from hndf_med.lanes.memory import as_indices, gather_padded, load, store
 
@@ -33,23 +33,21 @@ class Tree:
 
     def __init__(self, rows: Array) -> None:
         self._rows = rows
-        self._boxes = _fit_boxes(rows)
+        leaves = 1 << ((len(rows) - 1) // _LEAF).bit_length()
+        self._boxes = np.empty((4 * leaves, LANES), np.float32)
+        _fit_boxes(rows, self._boxes)
 
     def nearest(self, queries: Array, guesses: Array | None = None) -> Array:
         """The number of the nearest row to each query. Good guesses and queries in spatial order are quicker."""
         found = np.zeros(len(queries), np.int64) if guesses is None else guesses.astype(np.int64)
-        _search(self._rows, self._boxes, queries, found)
+        _search(self._rows, self._boxes, queries, found, np.empty(len(self._boxes), np.int32))
         return found
 
 
-@njit(cache=True, nogil=True)
-def _fit_boxes(rows: Array) -> Array:
+@kernel
+def _fit_boxes(rows: Array, boxes: Array) -> None:
     """Each node's low corner and high corner, as a heap: node k has the children 2k and 2k + 1."""
-    leaves = 1
-    while leaves * _LEAF < len(rows):
-        leaves *= 2
-
-    boxes = np.empty((4 * leaves, LANES), np.float32)
+    leaves = len(boxes) // 4
     for node in range(2 * leaves - 1, 0, -1):
         if node >= leaves:
             source = rows
@@ -62,7 +60,6 @@ def _fit_boxes(rows: Array) -> Array:
             low, high = smaller(low, load(source, k * LANES)), larger(high, load(source, k * LANES))
         store(boxes, 2 * node * LANES, low)
         store(boxes, (2 * node + 1) * LANES, high)
-    return boxes
 
 
 @inline
@@ -85,15 +82,14 @@ def _gap_to_row(rows: Array, row: int, queries: tuple[Lanes, ...]) -> Lanes:
     return square
 
 
-@njit(cache=True, nogil=True)
-def _search(rows: Array, boxes: Array, queries: Array, found: Array) -> None:
+@kernel
+def _search(rows: Array, boxes: Array, queries: Array, found: Array, queue: Array) -> None:
     """Replace each guess in `found` by the nearest row, skipping the boxes that are farther than it from every query.
 
     The search goes breadth first, since the processor can then test many boxes at once and has no branch to predict.
     """
     leaves = len(boxes) // 4
     share = len(rows) / leaves  # exact, since `leaves` is a power of two
-    queue = np.empty(2 * leaves + 1, np.int32)
 
     for first in range(0, len(queries), LANES):
         count = min(LANES, len(queries) - first)

@@ -26,7 +26,12 @@ class Surface:
     @cached_property
     def _area_vectors(self) -> Points:
         a, b, c = (self.vertices.take(corner, axis=0) for corner in self.faces.T)
-        return np.cross(b - a, c - a) / 2
+        b -= a
+        c -= a
+        vectors = np.empty(a.shape, np.result_type(a, np.float32))
+        for axis in range(3):  # NumPy's own cross product takes three times as long
+            vectors[:, axis] = (b[:, axis - 2] * c[:, axis - 1] - b[:, axis - 1] * c[:, axis - 2]) / 2
+        return vectors
 
     @property
     def face_areas(self) -> Array:
@@ -65,7 +70,7 @@ class Surface:
         """Whether the triangles wind clockwise when seen from outside."""
         return self.signed_volume < 0
 
-    @property
+    @cached_property
     def signed_volume(self) -> float:
         """The volume, but negative if the surface `is_inside_out`.
 
@@ -75,8 +80,18 @@ class Surface:
         return float(np.einsum("ij,ij->", from_apex, self._area_vectors) / 3)
 
     @cached_property
+    def bounds(self) -> Points:
+        """The lowest and the highest corner of the bounding box."""
+        return np.array([(column.min(), column.max()) for column in self.vertices.T]).T
+
+    @property
+    def extent(self) -> Array:
+        """The bounding box's size along each axis."""
+        return np.asarray(self.bounds[1] - self.bounds[0])
+
+    @cached_property
     def box_centre(self) -> Points:
-        return (self.vertices.min(0) + self.vertices.max(0)) / 2
+        return np.asarray(self.bounds.mean(0))
 
     @cached_property
     def radius(self) -> float:

@@ -8,7 +8,7 @@ from hndf_med.geometry.meshing import cube_table
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.voxels import Pieces
-from hndf_med.kernel_cache.jit import njit
+from hndf_med.kernel_cache.jit import kernel
 
 
 def tunnel_count(surface: Surface) -> int:
@@ -40,19 +40,22 @@ def _filled(mask: Array, starts: Array, lengths: Array, gap: Array, *, least_gai
     strides = (1, mask.shape[0], mask.shape[0] * mask.shape[1])
     corners = (np.arange(8)[:, None] >> np.arange(3) & 1) @ strides  # of a cube, as steps in the flat array
     filled = mask.flatten(order="F")
+    starts, lengths, gap = (each.astype(np.int64) for each in (starts, lengths, gap))
     _try_gaps(filled, starts, lengths, gap, corners, _euler_table(), least_gain)
     return filled.reshape(mask.shape, order="F")
 
 
 def _closing(mask: Array) -> Array:
-    """Dilation and then erosion by a cube of three voxels a side, one axis at a time on the flat array."""
-    closed = np.pad(np.ascontiguousarray(mask.T), 1)  # so that dilation does not reach the edge
-    flat = closed.reshape(-1)
-    for combine in (np.logical_or, np.logical_and):
-        for stride in closed.strides:
+    """Dilation and then erosion by a cube of three voxels a side, one axis at a time on a flat array of bits."""
+    packed = np.pad(np.packbits(mask.T, axis=2), ((1, 1), (1, 1), (0, 1)))  # so that dilation does not reach the edge
+    flat = packed.reshape(-1)
+    for combine in (np.bitwise_or, np.bitwise_and):
+        left, right = flat >> 1 | np.roll(flat, 1) * 128, flat * 2 | np.roll(flat, -1) >> 7
+        combine(flat, combine(left, right), out=flat)
+        for stride in packed.strides[:2]:
             pairs = combine(flat[:-stride], flat[stride:])
             combine(pairs[:-stride], pairs[stride:], out=flat[stride:-stride])
-    return closed[1:-1, 1:-1, 1:-1].T
+    return np.unpackbits(packed[1:-1, 1:-1], axis=2, count=mask.shape[0]).view(bool).T
 
 
 @cache
@@ -62,7 +65,7 @@ def _euler_table() -> Array:
     return np.array([len(set(map(tuple, rows))) - 2 * len(rows) // 3 for rows in corners])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _try_gaps(
     flat: Array, starts: Array, lengths: Array, gap: Array, corners: Array, euler: Array, least_gain: int
 ) -> None:
@@ -80,6 +83,7 @@ def _try_gaps(
         if run + 1 == len(starts) or gap[run + 1] != gap[run]:
             if gain < least_gain:
                 for undone in range(first, run + 1):
-                    flat[starts[undone] : starts[undone] + lengths[undone]] = False
+                    for voxel in range(starts[undone], starts[undone] + lengths[undone]):
+                        flat[voxel] = False
             first = run + 1
             gain = 0

@@ -7,6 +7,11 @@ Vector = tuple[float, float, float]
 
 
 @inline
+def row(points: Points, index: int) -> Vector:
+    return points[index, 0], points[index, 1], points[index, 2]
+
+
+@inline
 def arm(tips: Points, tip: int, tails: Points, tail: int) -> Vector:
     """tips[tip] - tails[tail]."""
     return tips[tip, 0] - tails[tail, 0], tips[tip, 1] - tails[tail, 1], tips[tip, 2] - tails[tail, 2]

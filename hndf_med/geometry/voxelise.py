@@ -4,6 +4,7 @@ Inside means a winding number other than zero, counted along the first axis. Tha
 for surfaces that cross themselves.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from hndf_med.geometry.spaces import Array, Faces, Points, affine_from, apply_affine
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.volume import Grid, Volume
-from hndf_med.kernel_cache.jit import njit
+from hndf_med.kernel_cache.jit import inline, kernel
 
 _VOXELS_IN_BOX = 1_500_000  # round an organ whose spacing is not given
 _RIM = 2  # the fewest empty voxels on each side of it
@@ -19,8 +20,13 @@ _RIM = 2  # the fewest empty voxels on each side of it
 
 def voxelise(surface: Surface, grid: Grid) -> Array:
     """A boolean array of the grid's shape."""
+    mesh = _in_voxels(surface, grid), np.ascontiguousarray(surface.faces, dtype=np.int64)
     inside = np.zeros(grid.shape[2::-1], dtype=bool)
-    _fill(_in_voxels(surface, grid), np.ascontiguousarray(surface.faces, dtype=np.int64), inside)
+
+    events = np.empty(len(surface.faces) + 4 * grid.shape[1] * grid.shape[2], np.int64)
+    while (count := _find_crossings(*mesh, *inside.shape, events)) > len(events):
+        events = np.empty(count, np.int64)
+    _fill(np.sort(events[:count]), inside.reshape(-1))
     return inside.T
 
 
@@ -40,11 +46,11 @@ def label_map(surfaces: Mapping[int, Surface], grid: Grid) -> Volume:
 
 def grid_round(surface: Surface, spacing_mm: Array | None = None) -> Grid:
     """An upright grid that holds the surface, by default one that is as fine for a small organ as for a large one."""
-    extent = np.ptp(surface.vertices, axis=0)
+    extent = surface.extent
     default_mm = float(f"{np.cbrt(extent.prod() / _VOXELS_IN_BOX):.1g}")
     spacing = np.ones(3) * (default_mm if spacing_mm is None else spacing_mm)
 
-    corner = (np.floor(surface.vertices.min(0) / spacing) - _RIM) * spacing
+    corner = (np.floor(surface.bounds[0] / spacing) - _RIM) * spacing
     shape = (extent // spacing + 2 * (_RIM + 1)).astype(int)
     return Grid(tuple(shape.tolist()), affine_from(np.diag(spacing), corner))
 
@@ -67,7 +73,7 @@ def _in_voxels(surface: Surface, grid: Grid) -> Points:
     return apply_affine(np.linalg.inv(grid.affine), surface.vertices)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inline
 def _side(ay: float, az: float, by: float, bz: float) -> tuple[int, float]:
     """The sign and size of a x b. A tie is settled as if the origin had moved a little, always the same way,
     so a line through an edge or a vertex meets exactly one of the triangles there."""
@@ -76,7 +82,7 @@ def _side(ay: float, az: float, by: float, bz: float) -> tuple[int, float]:
     return int(decider > 0) - int(decider < 0), area
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inline
 def crossing(vertices: Points, a: int, b: int, c: int, y: float, z: float) -> tuple[int, float]:
     """How the line through (y, z) along x passes triangle abc (+1, -1, or 0 for a miss), and at which x."""
     ay, az = vertices[a, 1] - y, vertices[a, 2] - z
@@ -93,26 +99,39 @@ def crossing(vertices: Points, a: int, b: int, c: int, y: float, z: float) -> tu
     return sign_a, (weight_a * vertices[a, 0] + weight_b * vertices[b, 0] + weight_c * vertices[c, 0]) / total
 
 
-@njit(cache=True, nogil=True)
-def _fill(vertices: Points, faces: Faces, inside: Array) -> None:
-    """Find where each row of `inside`, indexed [k, j, i], passes the surface, and fill the spans between."""
-    depth, height, width = inside.shape
-    events = []  # twice the flat index of the first voxel past a crossing, plus one for a positive crossing
+@inline
+def _lines_through(vertices: Points, a: int, b: int, c: int, axis: int, size: int) -> tuple[int, int]:
+    """The range of the whole coordinates below `size` that triangle abc spans along an axis."""
+    p, q, r = vertices[a, axis], vertices[b, axis], vertices[c, axis]
+    return max(math.ceil(min(min(p, q), r)), 0), min(math.floor(max(max(p, q), r)) + 1, size)
+
+
+@kernel
+def _find_crossings(vertices: Points, faces: Faces, depth: int, height: int, width: int, events: Array) -> int:
+    """Count where the rows of a grid [k, j, i] pass the surface, and write as many of those events as fit.
+
+    An event is twice the flat index of the first voxel past a crossing, plus one for a positive crossing.
+    """
+    count = 0
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        ys, zs = (vertices[a, 1], vertices[b, 1], vertices[c, 1]), (vertices[a, 2], vertices[b, 2], vertices[c, 2])
-        for k in range(max(int(np.ceil(min(zs))), 0), min(int(np.floor(max(zs))) + 1, depth)):
-            for j in range(max(int(np.ceil(min(ys))), 0), min(int(np.floor(max(ys))) + 1, height)):
-                sign, x = crossing(vertices, a, b, c, j, k)
-                if sign:
-                    i = min(max(int(np.ceil(x)), 0), width)
-                    events.append(2 * ((k * height + j) * width + i) + (sign > 0))
+        rows, slices = _lines_through(vertices, a, b, c, 1, height), _lines_through(vertices, a, b, c, 2, depth)
+        for k in range(slices[0], slices[1]):
+            for j in range(rows[0], rows[1]):
+                sign, x = crossing(vertices, a, b, c, float(j), float(k))
+                if sign and count < len(events):
+                    i = min(max(math.ceil(x), 0), width)
+                    events[count] = 2 * ((k * height + j) * width + i) + (sign > 0)
+                count += sign != 0
+    return count
 
-    flat = inside.reshape(-1)
+
+@kernel
+def _fill(events: Array, inside: Array) -> None:
+    """Fill the spans between sorted events over which the winding number is not zero."""
     winding = 0
-    start = 0
-    for event in np.sort(np.array(events)):
+    for number in range(len(events) - 1):
+        winding += 2 * (events[number] & 1) - 1
         if winding:
-            flat[start : event // 2] = True
-        winding += 2 * (event % 2) - 1
-        start = event // 2
+            for voxel in range(np.uint64(events[number] >> 1), np.uint64(events[number + 1] >> 1)):
+                inside[voxel] = True

@@ -5,7 +5,9 @@ file. Here the name of a cached kernel holds a hash of all that it uses, so chan
 """
 
 import hashlib
+import logging
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -18,23 +20,38 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 _LANES_FILES = sorted((Path(__file__).parents[1] / "lanes").glob("*.py"))
 _EXTENSIONS = hashlib.sha256(b"".join(path.read_bytes() for path in _LANES_FILES)).hexdigest()
 
+_logger = logging.getLogger(__name__)
+
 
 def njit(*, cache: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """The decorator for every kernel in the package. It takes Numba's options."""
+    """Numba's decorator, with its options. A kernel that makes no array should use `kernel`."""
 
     def decorate(function: Callable[..., Any]) -> Any:
-        kernel = numba.njit(**options)(function)
+        compiled = numba.njit(no_cfunc_wrapper=True, **options)(function)
         if cache and not numba.config.DISABLE_JIT:
-            kernel._cache = _FreshCache(kernel)
-        return kernel
+            compiled._cache = _FreshCache(compiled)
+        return compiled
 
     return decorate
 
 
+def kernel(function: Callable[..., Any]) -> Any:
+    """The decorator for a kernel that writes into arrays which it is given.
+
+    Numba compiles each NumPy function afresh for the kernel that calls it, which takes longer than the kernel's own
+    loops do. So the kernels that every registration needs leave the making of arrays to their callers.
+    """
+    return njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
+
+
 def inline(function: Callable[..., Any]) -> Any:
     """The decorator for a part of a kernel. Python cannot call it, which saves most of the time of compiling it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return numba.njit(forceinline=True, error_model="numpy", **options)(function)
+    return njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)(function)
+
+
+@cache
+def _explain_the_wait() -> None:
+    _logger.warning("Compiling for this processor. That takes some seconds, and later runs use the result.")
 
 
 class _FreshCache(FunctionCache):
@@ -46,7 +63,9 @@ class _FreshCache(FunctionCache):
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         self._choose_file(signature)
-        return super().load_overload(signature, target_context)
+        if (compiled := super().load_overload(signature, target_context)) is None:
+            _explain_the_wait()
+        return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         self._choose_file(signature)

@@ -77,7 +77,7 @@ def load_rows(_, array, first):
     width = 1 if array.ndim == 1 else 3
 
     def emit(context, builder, signature, arguments):
-        pointer, floats = _rows_left(context, builder, array, *arguments, width)
+        pointer, floats = _rows_left(context, builder, array, arguments[0], arguments[1], width)
         kind = ir.VectorType(FLOAT, width * LANES)
         source = cgutils.alloca_once_value(builder, pointer)
         with cgutils.if_unlikely(builder, builder.icmp_signed("<", floats, floats.type(kind.count))):
@@ -98,7 +98,7 @@ def store_rows(_, array, first, value):
     width = 1 if array.ndim == 1 else 3
 
     def emit(context, builder, signature, arguments):
-        pointer, floats = _rows_left(context, builder, array, *arguments[:2], width)
+        pointer, floats = _rows_left(context, builder, array, arguments[0], arguments[1], width)
         rows = arguments[2]
         if width == 3:
             x, y, z = cgutils.unpack_tuple(builder, rows)
@@ -181,7 +181,8 @@ def _gathered(builder, pointers, width):
 
 def _scattered(builder, pointers, triple, width):
     """Add a triple to the points at eight pointers, one after another, since some may be the same."""
-    pairs = _transposed(builder, *cgutils.unpack_tuple(builder, triple), VECTOR(None))
+    x, y, z = cgutils.unpack_tuple(builder, triple)
+    pairs = _transposed(builder, x, y, z, VECTOR(None))
     for number, pointer in enumerate(pointers):
         first = number // 4 * 4
         row = _shuffled(builder, range(first, first + width), pairs[number % 4])

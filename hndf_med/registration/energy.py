@@ -10,15 +10,13 @@ import numpy as np
 
 from hndf_med.geometry.spaces import Array, Faces, Points
 from hndf_med.geometry.surface import Surface
-from hndf_med.geometry.vectors import arm, combined, cross, dot, minus, plus, scaled
-from hndf_med.kernel_cache.jit import njit
+from hndf_med.geometry.vectors import combined, cross, dot, minus, plus, scaled
+from hndf_med.kernel_cache.jit import kernel
 from hndf_med.lanes import LANES, anywhere, larger, smaller, sqrt, total, where, zeros
 from hndf_med.lanes.memory import entries, gather, load_rows, run, scatter, store_rows
 
 THINNEST = np.float32(2.2)  # the thinness that is free; a triangle with an angle of 10 degrees has 3.4 or more
 SLIVER_WEIGHT = np.float32(0.1)  # on the squared excess of thinness, beside 1 - cosine
-
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ def attraction(mesh: Surface, matches: Matches, *, slide: float, huber: float, g
     return float(_attraction(mesh.vertices, mesh.faces, *arrays, float(slide), float(huber), gradient))
 
 
-@_kernel
+@kernel
 def _attraction(
     vertices: Points,
     triangles: Faces,
@@ -83,7 +81,7 @@ def _attraction(
     return float(total(energy))
 
 
-@_kernel
+@kernel
 def normal_alignment(vertices: Points, faces: Faces, normals: Points, weights: Array, gradient: Points) -> float:
     """sum w (1 - cos a + 0.1 max(t - 2.2, 0)^2), for the angle a between each triangle's normal and its `normals`.
 
@@ -121,7 +119,7 @@ def normal_alignment(vertices: Points, faces: Faces, normals: Points, weights: A
     return float(total(energy))
 
 
-@_kernel
+@kernel
 def stretching(vertices: Points, edges: Array, rest: Array, weight: float, gradient: Points) -> float:
     """weight mean(s^2), with s = (r - 1/r) / 2 for an edge at r times its length `rest`.
 
@@ -146,25 +144,6 @@ def stretching(vertices: Points, edges: Array, rest: Array, weight: float, gradi
     return float(total(energy) * share / 4)
 
 
-def bending(displacements: Points, edges: Array, weight: float, gradient: Points) -> float:
-    """weight |L u|^2, for the graph Laplacian L and the displacements u."""
-    bend = _laplacian(displacements, edges)
-    gradient += 2 * weight * _laplacian(bend, edges)
-    return weight * float(np.vdot(bend, bend))
-
-
-@_kernel
-def _laplacian(values: Points, edges: Array) -> Points:
-    result = np.zeros_like(values)
-    for n in range(len(edges)):
-        a, b = edges[n, 0], edges[n, 1]
-        gap = arm(values, a, values, b)
-        for axis in range(3):
-            result[a, axis] += gap[axis]
-            result[b, axis] -= gap[axis]
-    return result
-
-
 def steepening(planes: Array, limit: float, weight: float, gradient: Array) -> float:
     """weight sum max(|d| - limit, 0)^2, over the differences d between neighbouring texels.
 
@@ -174,7 +153,7 @@ def steepening(planes: Array, limit: float, weight: float, gradient: Array) -> f
     return _steepening(planes.reshape(len(planes), -1), strides, limit, weight, gradient.reshape(len(planes), -1))
 
 
-@_kernel
+@kernel
 def _steepening(channels: Array, strides: Array, limit: float, weight: float, gradient: Array) -> float:
     energy = zeros()
     for channel in range(len(channels)):

@@ -16,7 +16,7 @@ from hndf_med.flow.legs import Motion, leg_from
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.vectors import dot
-from hndf_med.kernel_cache.jit import njit
+from hndf_med.kernel_cache.jit import kernel
 from hndf_med.lanes import LANES
 from hndf_med.lanes.memory import load_rows, store_rows
 from hndf_med.model.organ import OrganModel
@@ -34,16 +34,19 @@ STEEPEST = 2.0  # the difference between neighbouring texels that is free, in te
 STEEPNESS_WEIGHT = 4e-6  # on the squared excess, per edge
 
 
-@njit(cache=True, nogil=True)
 def _times(rows: Array, vectors: Points) -> Points:
     """Each matrix times its vector, given the matrices' `rows` (3, n, 3). NumPy's einsum is slow on rows this short."""
     result = np.empty_like(vectors)
-    x, y, z = rows[0], rows[1], rows[2]
+    _dots(*rows, vectors, result)
+    return result
+
+
+@kernel
+def _dots(x: Points, y: Points, z: Points, vectors: Points, result: Points) -> None:
     for first in range(0, len(vectors), LANES):
         vector = load_rows(vectors, first)
         product = dot(load_rows(x, first), vector), dot(load_rows(y, first), vector), dot(load_rows(z, first), vector)
         store_rows(result, first, product)
-    return result
 
 
 class StageFit:

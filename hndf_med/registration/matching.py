@@ -1,7 +1,7 @@
 """Pair places on the deformed template with places on the patient's surface, in both directions."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,8 +9,10 @@ from scipy.spatial import KDTree
 from hndf_med.geometry.nearest import Tree, oriented, spatial_order
 from hndf_med.geometry.spaces import Affine, Array, Faces, Points, apply_affine, unit
 from hndf_med.geometry.surface import Surface
-from hndf_med.geometry.vectors import arm, combined, cross, dot
-from hndf_med.kernel_cache.jit import njit
+from hndf_med.geometry.vectors import combined, cross, dot, minus, plus, scaled
+from hndf_med.kernel_cache.jit import inline, kernel
+from hndf_med.lanes import LANES, larger, sqrt, where, zeros
+from hndf_med.lanes.memory import Triple, entries, gather, load_rows, run, store_rows
 from hndf_med.registration.energy import Matches
 
 _CLOUD_POINTS = 2**15  # about six to each of the template's vertices; a power of two, so that runs can be pooled
@@ -38,22 +40,21 @@ class Cloud:
     @staticmethod
     def on(surface: Surface, cuts: Array, is_foreign: Array | None = None) -> "Cloud":
         """The cloud of a surface, without the lids that close its `cuts`, and without the vertices `is_foreign`."""
-        diagonal = np.linalg.norm(np.ptp(surface.vertices, axis=0))
+        diagonal = np.linalg.norm(surface.extent)
         cuts = cuts + _LID_DEPTH * diagonal * np.eye(4)[3]
 
         is_foreign = np.zeros(len(surface.vertices), bool) if is_foreign is None else is_foreign
         is_own = seen(surface.vertices, cuts) & ~is_foreign
 
-        areas = np.cumsum(surface.face_areas * is_own[surface.faces[:, 0]])
-        picked = np.searchsorted(areas, (np.arange(_CLOUD_POINTS) + 0.5) / _CLOUD_POINTS * areas[-1])
-        barycentric = np.random.default_rng(0).dirichlet(np.ones(3), _CLOUD_POINTS)
-        points = np.einsum("nk,nkd->nd", barycentric, surface.vertices[surface.faces[picked]])
-        normals = surface.face_normals[picked]
+        areas = np.cumsum(surface.face_areas if is_own.all() else surface.face_areas * is_own[surface.faces[:, 0]])
+        faces = np.searchsorted(areas, (np.arange(_CLOUD_POINTS) + 0.5) / _CLOUD_POINTS * areas[-1])
+        picked = Surface(surface.vertices, surface.faces.take(faces, axis=0))
+        points = np.einsum("nk,nkd->nd", _even_barycentric(), picked.vertices.take(picked.faces, axis=0))
+        normals = picked.face_normals
 
         order = pooling_order(points - points.mean(0), normals, areas[-1])
-        return Cloud(
-            points[order], normals[order], cuts, surface.vertices[is_foreign][:: 1 + len(is_own) // _CLOUD_POINTS]
-        )
+        foreign = surface.vertices[np.flatnonzero(is_foreign)[:: 1 + len(is_own) // _CLOUD_POINTS]]
+        return Cloud(points.take(order, axis=0), normals.take(order, axis=0), cuts, foreign)
 
     @property
     def is_whole(self) -> bool:
@@ -80,8 +81,9 @@ class Cloud:
 
     def thinned(self, count: int) -> "Cloud":
         """The means of runs of neighbours, which also smooths. `count` is a power of two."""
-        points, normals = (rows.reshape(min(count, len(rows)), -1, 3).mean(1) for rows in (self.points, self.normals))
-        return Cloud(points, unit(normals), self.cuts, self.foreign)
+        if count >= len(self.points):
+            return self
+        return Cloud(pooled(self.points, count), unit(pooled(self.normals, count)), self.cuts, self.foreign)
 
     def transformed(self, affine: Affine) -> "Cloud":
         inverse = np.linalg.inv(affine)
@@ -90,6 +92,17 @@ class Cloud:
         cuts = self.cuts @ inverse
         cuts /= np.linalg.norm(cuts[:, :3], axis=1, keepdims=True)
         return Cloud(points.astype(np.float32), normals.astype(np.float32), cuts, apply_affine(affine, self.foreign))
+
+
+@cache
+def _even_barycentric() -> Array:
+    return np.random.default_rng(0).dirichlet(np.ones(3), _CLOUD_POINTS)
+
+
+def pooled(rows: Array, count: int) -> Array:
+    """The means of `count` runs of rows, as one product of matrices. NumPy's `mean` is slow on rows this short."""
+    length = len(rows) // count
+    return rows.reshape(count, -1) @ np.tile(np.eye(rows.shape[1], dtype=rows.dtype) / length, (length, 1))
 
 
 def pooling_order(points: Points, normals: Points, area: float) -> Array:
@@ -134,15 +147,19 @@ class Matcher:
         Weights add up to one, less the share of the mesh that the scan does not show.
         """
         faces, dense, sparse = self._faces, self._dense, self._sparse
-        rows, areas = _oriented_centres(vertices, faces, self._normal_weight)
+        centres, normals = np.empty((2, *faces.shape), np.float32)
+        areas = np.empty(len(faces), np.float32)
+        _measure_triangles(vertices, faces, centres, normals, areas)
+        rows = oriented(centres, normals, self._normal_weight)
         self._point_of_face = point = self._tree.nearest(rows, self._point_of_face)
         self._face_of_point = face = Tree(rows).nearest(self._queries, self._face_of_point)
 
-        face_shares = dense.shows(rows[:, :3]) * areas / areas.sum()
+        face_shares = dense.shows(centres) * areas / areas.sum()
         point_shares = np.full(len(face), 1 / len(face))
         corners = faces.take(face, axis=0)
         barycentric = barycentric_coordinates(sparse.points, vertices, corners)
-        directions = _pull_directions(sparse.points, sparse.normals, vertices, corners, barycentric, self._near)
+        directions = np.empty_like(barycentric)
+        _pull_directions(sparse.points, sparse.normals, vertices, corners, barycentric, self._near, directions)
         return Matches(
             np.concatenate([np.arange(len(faces)), face]),
             np.concatenate([np.full(faces.shape, 1 / 3, np.float32), barycentric]),
@@ -152,54 +169,62 @@ class Matcher:
         )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _oriented_centres(vertices: Points, faces: Faces, normal_weight: float) -> tuple[Array, Array]:
-    """The triangles as rows for a `Tree`, and twice their areas."""
-    rows = np.zeros((len(faces), 8), np.float32)
-    areas = np.empty(len(faces), np.float32)
-    for n in range(len(faces)):
-        p, q = arm(vertices, faces[n, 1], vertices, faces[n, 0]), arm(vertices, faces[n, 2], vertices, faces[n, 0])
-        normal = cross(p, q)
-        areas[n] = np.sqrt(dot(normal, normal)) + 1e-20
-        for axis in range(3):
-            rows[n, axis] = vertices[faces[n, 0], axis] + (p[axis] + q[axis]) / 3
-            rows[n, 3 + axis] = normal[axis] * (normal_weight / areas[n])
-    return rows, areas
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
 def barycentric_coordinates(points: Points, vertices: Points, corners: Faces) -> Array:
     """Each point's barycentric coordinates in its own triangle, held inside the triangle."""
     barycentric = np.empty((len(points), 3), np.float32)
-    for n in range(len(points)):
-        origin = corners[n, 0]
-        p, q = arm(vertices, corners[n, 1], vertices, origin), arm(vertices, corners[n, 2], vertices, origin)
-        r = arm(points, n, vertices, origin)
+    _project(*(np.ascontiguousarray(each, np.float32) for each in (points, vertices)), corners, barycentric)
+    return barycentric
+
+
+@inline
+def _triangles(vertices: Points, faces: Faces, first: int) -> tuple[Triple, Triple, Triple]:
+    """The first corners of eight triangles, and the two sides that start there."""
+    own = run(faces, first)
+    corner = gather(vertices, entries(faces, own, 0))
+    return (
+        corner,
+        minus(gather(vertices, entries(faces, own, 1)), corner),
+        minus(gather(vertices, entries(faces, own, 2)), corner),
+    )
+
+
+@kernel
+def _measure_triangles(vertices: Points, faces: Faces, centres: Points, normals: Points, areas: Array) -> None:
+    for first in range(0, len(faces), LANES):
+        corner, p, q = _triangles(vertices, faces, first)
+        normal = cross(p, q)
+        length = sqrt(dot(normal, normal)) + 1e-20
+        store_rows(centres, first, plus(corner, scaled(zeros() + 1 / 3, plus(p, q))))
+        store_rows(normals, first, scaled(1 / length, normal))
+        store_rows(areas, first, length / 2)
+
+
+@kernel
+def _project(points: Points, vertices: Points, corners: Faces, barycentric: Array) -> None:
+    for first in range(0, len(points), LANES):
+        corner, p, q = _triangles(vertices, corners, first)
+        r = minus(load_rows(points, first), corner)
 
         # The normal equations of r = v p + w q.
         pp, pq, qq = dot(p, p), dot(p, q), dot(q, q)
         pr, qr = dot(p, r), dot(q, r)
-        determinant = max(pp * qq - pq * pq, 1e-30)
+        determinant = larger(pp * qq - pq * pq, 1e-24)
         v, w = (qq * pr - pq * qr) / determinant, (pp * qr - pq * pr) / determinant
 
-        u, v, w = max(1 - v - w, 0), max(v, 0), max(w, 0)
-        barycentric[n, 0], barycentric[n, 1], barycentric[n, 2] = u / (u + v + w), v / (u + v + w), w / (u + v + w)
-    return barycentric
+        held = larger(1 - v - w, 0), larger(v, 0), larger(w, 0)
+        store_rows(barycentric, first, scaled(1 / (held[0] + held[1] + held[2]), held))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _pull_directions(
-    points: Points, normals: Points, vertices: Points, corners: Faces, barycentric: Array, near: float
-) -> Points:
+    points: Points, normals: Points, vertices: Points, corners: Faces, barycentric: Array, near: float, result: Points
+) -> None:
     """Where each point's distance is to count: along g + near n, for its gap g and its normal n on the side of g."""
-    directions = np.empty_like(points)
-    for n in range(len(points)):
-        a, b, c = corners[n, 0], corners[n, 1], corners[n, 2]
-        p, q, r = arm(points, n, vertices, a), arm(points, n, vertices, b), arm(points, n, vertices, c)
-        gap = combined(1, combined(barycentric[n, 0], p, barycentric[n, 1], q), barycentric[n, 2], r)
+    for first in range(0, len(points), LANES):
+        corner, p, q = _triangles(vertices, corners, first)
+        _, v, w = load_rows(barycentric, first)
+        gap = minus(load_rows(points, first), plus(corner, combined(v, p, w, q)))
 
-        normal = normals[n, 0], normals[n, 1], normals[n, 2]
-        direction = combined(1, gap, near if dot(gap, normal) > 0 else -near, normal)
-        for axis in range(3):
-            directions[n, axis] = direction[axis] / np.sqrt(dot(direction, direction) + 1e-30)
-    return directions
+        normal = load_rows(normals, first)
+        direction = plus(gap, scaled(where(dot(gap, normal) < 0, -near, near), normal))
+        store_rows(result, first, scaled(1 / sqrt(dot(direction, direction) + 1e-30), direction))

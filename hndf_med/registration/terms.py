@@ -9,9 +9,10 @@ from typing import Protocol
 
 import numpy as np
 
+from hndf_med.geometry.laplacian import Laplacian
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
-from hndf_med.registration.energy import Matches, attraction, bending, normal_alignment, stretching
+from hndf_med.registration.energy import Matches, attraction, normal_alignment, stretching
 from hndf_med.registration.matching import Cloud, Matcher
 from hndf_med.registration.pulls import Pull, attach
 from hndf_med.settings import Level
@@ -148,14 +149,17 @@ class Bending:
 
     def __init__(self, template: Surface, *, weight: float) -> None:
         self._rest = template.vertices.astype(np.float32)
-        self._edges = template.edges
-        self._weight = float(weight / _lengths(self._rest, self._edges).mean() ** 4 / len(self._rest))
+        self._laplacian = Laplacian(template.faces, len(self._rest))
+        self._weight = float(weight / _lengths(self._rest, template.edges).mean() ** 4 / len(self._rest))
+        self._ones = np.ones(len(self._rest), np.float32)
 
     def rematch(self, mesh: Surface, matches: Matches) -> None:
         """Bending holds nothing constant."""
 
     def __call__(self, mesh: Surface, gradient: Points) -> float:
-        return bending(mesh.vertices - self._rest, self._edges, self._weight, gradient)
+        bend = self._laplacian.add_to(np.zeros_like(gradient), mesh.vertices - self._rest, self._ones)
+        self._laplacian.add_to(gradient, bend, 2 * self._weight * self._ones)
+        return self._weight * float(np.vdot(bend, bend))
 
 
 def _lengths(vertices: Points, edges: Array) -> Array:

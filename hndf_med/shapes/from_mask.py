@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hndf_med.errors import InputError
-from hndf_med.geometry.meshing import march, mask_surface
+from hndf_med.geometry.meshing import march, smooth_surface
 from hndf_med.geometry.resampling import resampled
 from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine
 from hndf_med.geometry.surface import Surface
@@ -45,13 +45,14 @@ def extract_shape(name: str, organ: Organ) -> Shape:
     labels = _tight(organ.labels)
     mask = Volume(labels.voxels != 0, _rounded_affine(labels.grid))
     cuts = find_cuts(mask, organ.grid)
-    surface = mask_surface(mask, lids=tuple((cut.axis, cut.direction) for cut in cuts))
+    raw, faces = march(mask.voxels)
+    surface = smooth_surface(mask, raw, faces, lids=tuple((cut.axis, cut.direction) for cut in cuts))
 
     shape = Shape(
         name,
         surface,
         cuts=np.reshape([cut.plane(mask.grid) for cut in cuts], (-1, 4)),
-        parts=_parts(labels.voxels),
+        parts=_parts(labels.voxels, raw),
         mask=mask,
         grid=organ.grid,
         warnings=(*organ.warnings, *spacing_warnings(organ.grid), *(cut.warning for cut in cuts)),
@@ -160,9 +161,10 @@ def _rounded_affine(grid: Grid) -> Affine:
     return affine_from(linear, apply_affine(grid.affine, middle) - linear @ middle)
 
 
-def _parts(labels: Array) -> Array | None:
-    """The label of the voxel that each vertex came from, if there is more than one label."""
+def _parts(labels: Array, vertices: Points) -> Array | None:
+    """The label of the voxel that each vertex of marching cubes came from, if there is more than one label."""
     if np.count_nonzero(labels) == np.count_nonzero(labels == labels.max()):
         return None
-    vertices = march(labels != 0)[0].T
-    return np.maximum(labels[tuple(vertices.astype(int))], labels[tuple(np.ceil(vertices).astype(int))])
+    strides = np.cumprod((1.0, *labels.shape[:2]))
+    either_side = (labels.ravel(order="F").take((side(vertices) @ strides).astype(int)) for side in (np.floor, np.ceil))
+    return np.maximum(*either_side)
