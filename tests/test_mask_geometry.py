@@ -10,7 +10,7 @@ from hndf_med.geometry.distance import closest_points, contains, signed_distance
 from hndf_med.geometry.meshing import march, mask_surface
 from hndf_med.geometry.spaces import affine_from, apply_affine
 from hndf_med.geometry.surface import Surface
-from hndf_med.geometry.tunnels import tunnel_count, without_narrow_tunnels
+from hndf_med.geometry.tunnels import _closing, tunnel_count, without_narrow_tunnels
 from hndf_med.geometry.validity import is_sphere
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import dice, voxelise
@@ -135,3 +135,11 @@ def test_dice_counts_what_lies_beyond_a_cropped_mask():
         AFFINE @ affine_from(np.eye(3), -3 * np.ones(3))
     )
     assert dice(large, small) == pytest.approx(2 * 64 / (64 + 512))
+
+
+@pytest.mark.parametrize("width", [5, 6, 14, 15])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_closing_on_bits_is_scipys_wherever_a_row_ends_in_its_byte(width, order):
+    mask = np.asarray(np.pad(np.random.default_rng(width).random((width, 7, 9)) < 0.1, 1), order=order)
+    expected = ndimage.binary_closing(np.pad(mask, 1), np.ones((3, 3, 3)))[1:-1, 1:-1, 1:-1]
+    assert np.array_equal(_closing(mask), expected) and expected.sum() > mask.sum()

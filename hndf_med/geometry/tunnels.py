@@ -47,7 +47,8 @@ def _filled(mask: Array, starts: Array, lengths: Array, gap: Array, *, least_gai
 
 def _closing(mask: Array) -> Array:
     """Dilation and then erosion by a cube of three voxels a side, one axis at a time on a flat array of bits."""
-    packed = np.pad(np.packbits(mask.T, axis=2), ((1, 1), (1, 1), (0, 1)))  # so that dilation does not reach the edge
+    bits = np.packbits(np.ascontiguousarray(mask.T), axis=2)
+    packed = np.pad(bits, ((1, 1), (1, 1), (0, 1)))  # so that dilation does not reach the edge
     flat = packed.reshape(-1)
     for combine in (np.bitwise_or, np.bitwise_and):
         left, right = flat >> 1 | np.roll(flat, 1) * 128, flat * 2 | np.roll(flat, -1) >> 7
