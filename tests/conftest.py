@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import shutil
 import socket
@@ -16,6 +17,9 @@ settings.load_profile("repeatable")
 # Idle threads of torch and BLAS spin by default. Beside a second pytest worker, that makes a fit five times slower.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+# Whichever test first needs a kernel would hear that it is being compiled.
+logging.getLogger("hndf_med.kernel_cache.jit").disabled = True
 
 # Long files go first, so that the workers end together. The first two compile different kernels.
 LONGEST_FIRST = (

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 """Inside other people's programs: their forks, threads, environments and updates."""
 
 import os
@@ -143,3 +145,11 @@ def test_a_cached_kernel_follows_all_that_it_uses(old, new, result, is_compiled_
     (tmp_path / "toy/caller.py").write_text(CALLER)
     assert run(CALLEE) == (40, True)
     assert run(CALLEE.replace(old, new)) == (result, is_compiled_again)
+
+
+def test_compiling_is_announced_once_and_a_cached_kernel_is_not(tmp_path):
+    (tmp_path / "toy.py").write_text(CALLEE)
+    command = [sys.executable, "-c", "import toy; toy.advance(1); toy.advance(1.5)"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tmp_path, Path(__file__).parents[1])))}
+    runs = [subprocess.run(command, env=environment, capture_output=True, text=True, check=True) for _ in range(2)]
+    assert [run.stderr.count("Compiling") for run in runs] == [1, 0]
