@@ -1,11 +1,10 @@
-from pathlib import Path
-
 """Inside other people's programs: their forks, threads, environments and updates."""
 
 import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
