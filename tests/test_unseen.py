@@ -90,6 +90,7 @@ def test_registerd_repairs_on_the_tensors_own_grid(damaged):
     item = Registerd("label", "pancreas", ignore=2, repair=True)({"label": tensor})
     assert torch.equal(item["label_repaired"].affine, tensor.affine)
     assert dice(item["label_repaired"][0].numpy() > 0, whole.voxels) > dice(labels == 1, whole.voxels) + 0.02
+    assert 0.85 < item["label_seen_volume_ml"] / item["label_volume_ml"] < 0.97
     assert item["label_suspect"][~item["label_seen"]].min() > 0.5 and 0 <= item["label_plausibility"] <= 1
 
 

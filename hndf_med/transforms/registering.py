@@ -94,6 +94,7 @@ class Registerd(OverKeys):
     - `<key>_seen`: (V,), whether the input shows each vertex, and `<key>_suspect`, how likely it is to be wrong there.
     - `<key>_status`: "ok" or "warning", with the reasons in `<key>_warnings`.
     - `<key>_dice` and `<key>_assd_mm`: how well the mesh fits the input.
+    - `<key>_seen_volume_ml` and `<key>_volume_ml`: what the input shows of the organ, and the completed organ.
     - `<key>_plausibility`: the share of sound organs that look less sound.
     - `<key>_repaired`, with `repair` and a MetaTensor: the repaired mask, or label map, on that tensor's grid.
 
@@ -168,6 +169,8 @@ def _entries(result: Registration) -> dict[str, Any]:
         "warnings": "; ".join(result.warnings),
         "dice": float(result.dice),
         "assd_mm": float(result.assd_mm),
+        "seen_volume_ml": result.scores.seen_volume_ml,
+        "volume_ml": float(result.scores.volume_ml),
     }
 
 
@@ -182,4 +185,6 @@ def _blank(template: Surface, failure: Exception) -> dict[str, Any]:
         "warnings": str(failure),
         "dice": torch.nan,
         "assd_mm": torch.nan,
+        "seen_volume_ml": torch.nan,
+        "volume_ml": torch.nan,
     }
