@@ -51,7 +51,7 @@ def test_the_warning_says_how_wide_the_gap_is_and_where(tmp_path):
     shape = load(saved(tmp_path, GLAND & ~gap))
     (warning,) = shape.warnings
     assert float(warning.split()[4]) == pytest.approx(5.4, abs=0.5)
-    assert "at x = 55," in warning and "in the organ's left part" in warning
+    assert "at x = 55," in warning and "toward the organ's left end" in warning
 
     write_prepared(tmp_path / "a.sdf.npz", shape, sdf_samples(shape, near=10, grid=4))
     along = shape.surface.vertices[:, 0] - 55

@@ -9,6 +9,7 @@ import torch
 from cohorts import design_of, organ, subjects_of
 from made_masks import save
 from monai.data import MetaTensor
+from report_shapes import content_of
 from scipy import stats
 
 import hndf_med
@@ -72,6 +73,9 @@ def test_the_command_marks_what_was_inferred_and_repairs_on_request(damaged, tmp
     assert np.array_equal(arrays["suspect"], folder.suspect("case"))
     assert not arrays["seen"][(from_gap < 2) | (from_tumour < 0)].any()
     assert arrays["seen"][(from_gap > 9) & (from_tumour > 9)].mean() > 0.98
+
+    (shown,) = content_of(hndf_med.write_report(tmp_path))["sections"][0]["content"]["cases"]
+    assert shown["unseen"] and shown["unseen_mask"]
 
     outgrowth = (labels == 2) & ~whole.voxels
     hndf_med.register(path, repair=True, **options)  # which must not take the first run's results as its own

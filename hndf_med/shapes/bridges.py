@@ -90,5 +90,5 @@ def _gap(link: Link) -> Gap:
     volumes = f"{link.larger.volume_mm3 / 1000:.4g} and {link.smaller.volume_mm3 / 1000:.3g} mL"
     done = f"bridged a gap of {link.width_mm:.2g} mm between pieces of {volumes} at {position} mm"
     if link.is_pair:
-        return Gap(done, middle, "check it, or for a paired organ choose `side='left'` or `side='right'`")
-    return Gap(done, middle, "check it, or mend the segmentation there")
+        return Gap(done, middle, link.axis, "check it, or for a paired organ choose `side='left'` or `side='right'`")
+    return Gap(done, middle, link.axis, "check it, or mend the segmentation there")

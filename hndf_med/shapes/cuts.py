@@ -14,6 +14,8 @@ from hndf_med.geometry.spaces import Array, apply_affine, unit
 from hndf_med.geometry.volume import Grid, Volume
 
 ENDS = (("right", "left"), ("front", "back"), ("lower", "upper"))
+LEFT_RIGHT = 0
+
 _AXIAL = 2
 _THICK = 1.5  # slices are across the axis whose spacing is this many times the others', and else they are axial
 

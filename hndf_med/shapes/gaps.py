@@ -11,10 +11,9 @@ from hndf_med.geometry.resampling import nearest_values, nearest_voxels
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.volume import Volume
 from hndf_med.io.labels import Organ
-from hndf_med.shapes.cuts import ENDS, slice_axis
+from hndf_med.shapes.cuts import ENDS, LEFT_RIGHT, slice_axis
 from hndf_med.shapes.pieces import counted
 
-_LEFT_RIGHT = 0
 _WIDEST_MM = 20.0
 _FACING = 0.5  # the least overlap of the outlines on either side; another organ beyond the gap has less
 _LEAST_FACE_MM2 = 10.0  # a smaller outline beyond the gap is a speck
@@ -23,10 +22,18 @@ _MIDDLE_PART = 0.15  # of the organ's extent, to either side of its middle
 
 @dataclass(frozen=True, eq=False)
 class Gap:
-    """What was done about a gap, where its middle is, and what the user should do, if it needs a look."""
+    """A gap that was filled.
+
+    Attributes:
+        done: What was done about it.
+        middle: Where it is.
+        axis: The LPS axis that crosses it.
+        remedy: What the user should do, if it needs a look.
+    """
 
     done: str
     middle: Points
+    axis: int
     remedy: str = ""
 
 
@@ -36,7 +43,7 @@ def with_gaps_named(organ: Organ, gaps: Sequence[Gap]) -> Organ:
     for gap in gaps:
         if not nearest_voxels(grid, gap.middle[None])[1].all():
             continue
-        remark = f"{gap.done}, {_place_within(grid.corners, gap.middle)}"
+        remark = f"{gap.done}, {_place_within(grid.corners, gap)}"
         if gap.remedy and not is_within(organ.ignored, gap.middle):
             organ = organ.remarked(warnings=[f"{remark}: {gap.remedy}"])
         else:
@@ -48,14 +55,12 @@ def is_within(region: Volume | None, point: Points) -> bool:
     return region is not None and bool(nearest_values(region, point[None])[0])
 
 
-def _place_within(outline: Points, point: Points) -> str:
-    """Where a point lies in an organ, in words, along the LPS axis on which it is furthest from the middle."""
-    extent = np.ptp(outline, axis=0)
-    offsets = (point - outline.min(0) - extent / 2) / extent.max()
-    axis = int(np.abs(offsets).argmax())
-    if abs(offsets[axis]) < _MIDDLE_PART:
-        return "near the organ's middle"
-    return f"in the organ's {ENDS[axis][int(offsets[axis] > 0)]} part"
+def _place_within(outline: Points, gap: Gap) -> str:
+    along = outline[:, gap.axis]
+    offset = (gap.middle[gap.axis] - along.min()) / np.ptp(along) - 0.5
+    if abs(offset) < _MIDDLE_PART:
+        return f"between the organ's {' and '.join(ENDS[gap.axis])} parts"
+    return f"toward the organ's {ENDS[gap.axis][int(offset > 0)]} end"
 
 
 def fill_gaps(labels: Volume, *, is_paired: bool = False) -> list[Gap]:
@@ -63,7 +68,7 @@ def fill_gaps(labels: Volume, *, is_paired: bool = False) -> list[Gap]:
 
     A left and a right organ may lie a single plane apart, so with `is_paired` they are left so.
     """
-    axes = [axis for axis in range(3) if not (is_paired and axis == _LEFT_RIGHT)]
+    axes = [axis for axis in range(3) if not (is_paired and axis == LEFT_RIGHT)]
     return [gap for axis in axes for gap in _fill_along(labels, axis)]
 
 
@@ -85,8 +90,8 @@ def _fill_along(labels: Volume, axis: int) -> Iterator[Gap]:
         width_mm = count * grid.spacing_mm[axis]
         done = f"filled a gap of {counted(count, 'empty slice')} at {place}, {width_mm:.2g} mm wide"
 
-        may_part_a_pair = axis == _LEFT_RIGHT and not is_slice_axis
-        yield Gap(done, middle, "check it, or outline those slices" if count > 1 or may_part_a_pair else "")
+        may_part_a_pair = axis == LEFT_RIGHT and not is_slice_axis
+        yield Gap(done, middle, axis, "check it, or outline those slices" if count > 1 or may_part_a_pair else "")
 
 
 def _face_each_other(first: Array, second: Array, count: int, pixel_mm: Array) -> bool:

@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
+from hndf_med.shapes.cuts import LEFT_RIGHT
 from hndf_med.shapes.pieces import is_pair
 
 _POINTS = 16384  # on each piece
@@ -112,9 +113,9 @@ class Link:
         return self.smaller.volume_mm3 >= _LARGE * self.larger.volume_mm3
 
     @property
-    def is_side_by_side(self) -> bool:
-        """Whether one is mostly to the left of the other."""
-        return bool(np.abs(self.larger.outline.mean(0) - self.smaller.outline.mean(0)).argmax() == 0)
+    def axis(self) -> int:
+        """The LPS axis along which their centres lie furthest apart."""
+        return int(np.abs(self.larger.outline.mean(0) - self.smaller.outline.mean(0)).argmax())
 
     @property
     def is_pair(self) -> bool:
@@ -151,7 +152,7 @@ def find_links(pieces: Sequence[Piece], *, is_paired: bool, is_explained: Callab
     axis = _long_axis(pieces)
     joined = DisjointSet(pieces)
     for link in sorted((Link(*two) for two in combinations(pieces, 2)), key=lambda link: link.width_mm):
-        if joined.connected(link.larger, link.smaller) or (is_paired and link.is_large and link.is_side_by_side):
+        if joined.connected(link.larger, link.smaller) or (is_paired and link.is_large and link.axis == LEFT_RIGHT):
             continue
         is_narrow = link.width_mm < _widest_gap(link, axis) * link.smaller.size_mm
         if (is_narrow or is_explained(link)) and min(map(len, link.banks)) >= _FEWEST_BANK_POINTS:
