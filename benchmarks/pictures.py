@@ -107,6 +107,17 @@ def transfer(data: Path) -> Image.Image:
     return sheet([[(title, view(*blocks(read_volume(path), [BLUE, YELLOW, RED]), 180)) for title, path in files]])
 
 
+def quality(data: Path) -> Image.Image:
+    example("quality")
+    folder = hndf_med.RegisteredFolder("checked")
+    titles = {"gap": "A gap", "no_head": "A lost head", "leak": "A leak"}
+    colours = to_rgba_array([BLUE, ORGAN_COLOUR])[:, :3]
+
+    masks = [(title, view(*blocks(read_volume(f"masks/{case}.nii.gz"), [GREY]), 180)) for case, title in titles.items()]
+    meshes = [("", view(folder.surface(case), colours[folder.seen(case).astype(int)], 180)) for case in titles]
+    return sheet([masks, meshes])
+
+
 def simulation(data: Path) -> Image.Image:
     example("simulation")
     model = hndf_med.load_model("pancreas", vertices=500)
@@ -236,7 +247,7 @@ def save(picture: Image.Image, path: Path) -> None:
 
 
 def main() -> None:
-    drawings = (overview, report, study, training, generation, transfer, simulation, monai, abdomen)
+    drawings = (overview, report, study, training, generation, transfer, quality, simulation, monai, abdomen)
     pictures = {draw.__name__: draw for draw in drawings}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)

@@ -173,8 +173,8 @@ class Registration(_Warped):
     def mask(self) -> Volume:
         """The organ as 0 and 1 on the input's whole grid. A mesh has no grid, and gets a fine upright one.
 
-        It is the mesh, without any tissue that was inferred. If it `is_repaired`, it is the cleaned input, but for
-        where that is suspect.
+        It is the mesh, without any part that the cleaned input lacks. If it `is_repaired`, it is the cleaned input,
+        but for where that is suspect.
         """
         grid = self.shape.grid or grid_round(self.surface)
         return _as_labels(Volume(resampled(self.cropped_mask(grid), grid), grid.affine))
