@@ -17,7 +17,7 @@ from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.markups import read_landmarks, write_landmarks
 from hndf_med.io.masks import open_image, read_volume, write_volume
 from hndf_med.io.meshes import read_mesh, read_point_data, write_mesh
-from hndf_med.propagation.carry import carry_voxels
+from hndf_med.propagation.carry import carry_volume
 
 
 @pytest.mark.parametrize("suffix", [".mrk.json", ".fcsv", ".csv"])
@@ -99,8 +99,12 @@ def test_voxels_far_finer_than_the_flow_are_carried_as_the_flow_would():
     )
     ramp = Volume(centres(OTHER.grid) @ [1.0, 2, 3], OTHER.grid.affine)
     exact = ONE.carry(centres(grid)[inside], OTHER) @ [1, 2, 3]
-    assert carry_voxels(partial(interpolated, ramp, outside=0), OTHER, fine) == pytest.approx(exact, abs=0.01)
-    assert sum(map(len, asked)) != inside.sum()  # it was the cells' corners that went through the flow
+    for order in "CF":
+        target = replace(fine, registered_mask=Volume(np.asarray(inside, order=order), grid.affine))
+        carried = carry_volume(partial(interpolated, ramp, outside=0), OTHER, target)
+        assert carried.voxels[inside] == pytest.approx(exact, abs=0.01) and not carried.voxels[~inside].any()
+
+    assert sum(map(len, asked)) != 2 * inside.sum()  # it was the cells' corners that went through the flow
 
 
 def test_a_copy_between_grids_of_one_lattice_is_the_nearest_voxel():

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from hndf_med.geometry.spaces import Array, Points, apply_affine
+from hndf_med.geometry.spaces import Array, Points, affine_from, apply_affine
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxels import Box, bounding_box, cropped, run_starts
 
@@ -64,8 +64,10 @@ def resampled(volume: Volume, grid: Grid, *, outside: float = 0) -> Array:
 def paste(onto: Volume, values: Volume, mask: Volume) -> None:
     """Write the `values` that lie within `mask` into `onto`, whatever their grids."""
     box = _box_round(mask.grid, onto.grid)
-    window = cropped(onto, box).grid
-    np.copyto(onto.voxels[box], resampled(values, window), where=resampled(mask, window))
+    corner = np.array([side.start for side in box])
+    window = Grid(onto.voxels[box].shape, onto.affine @ affine_from(np.eye(3), corner))
+    is_within = resampled(mask, window).T  # NumPy goes through a mask in C order, and these lie in Fortran's
+    onto.voxels[box].T[is_within] = resampled(values, window).T[is_within]
 
 
 def is_same_grid(grid: Grid, other: Grid) -> bool:
@@ -147,11 +149,33 @@ class OrganLabels:
         return list(self.volumes_ml)
 
     def at(self, points: Points) -> Array:
-        index, within = nearest_voxels(self.mask.grid, points)
-        found = self.labels[index]
-        outside = ~(within & self.mask.voxels[index])
-        found[outside] = self.rim_labels[self.rim.query(points[outside])[1]]
+        labels, is_known = self._found
+        voxels, is_within = _flat_voxels(self.mask.grid, points)
+        if len(unknown := np.unique(voxels[~is_known.take(voxels)])):
+            indices = np.stack(np.unravel_index(unknown, self.mask.grid.shape, order="F"), axis=1)
+            labels[unknown] = self._at_rim(apply_affine(self.mask.affine, indices))
+            is_known[unknown] = True
+
+        found = labels.take(voxels)
+        if not is_within.all():
+            found[~is_within] = self._at_rim(points[~is_within])
         return found
+
+    @cached_property
+    def _found(self) -> tuple[Array, Array]:
+        """Each voxel's label, and whether it is known yet. One outside the organ is looked up when it is first met."""
+        return self.labels.flatten(order="F"), self.mask.voxels.flatten(order="F")
+
+    def _at_rim(self, points: Points) -> Array:
+        return self.rim_labels[self.rim.query(points)[1]]
+
+
+def _flat_voxels(grid: Grid, points: Points) -> tuple[Array, Array]:
+    """`nearest_voxels` as numbers in Fortran order, which are several times quicker to make and to use."""
+    to_voxels = np.linalg.inv(grid.affine)[:3].astype(np.result_type(points, np.float32))
+    index = np.rint(to_voxels[:, :3] @ points.T + to_voxels[:, 3:])
+    held = index.clip(0, np.array(grid.shape, index.dtype)[:, None] - 1)
+    return (np.cumprod((1.0, *grid.shape[:2])) @ held).astype(np.intp), (held == index).all(axis=0)
 
 
 def _box_round(part: Grid, whole: Grid) -> Box:

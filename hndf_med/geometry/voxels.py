@@ -46,6 +46,11 @@ def canonical(volume: Volume) -> Volume:
     return Volume(voxels, volume.affine @ inv_ornt_aff(orientation, volume.grid.shape))
 
 
+def transposed(volume: Volume) -> Volume:
+    """A view of the same voxels in the same places, with i and k swapped."""
+    return Volume(volume.voxels.T, volume.affine[:, [2, 1, 0, 3]])
+
+
 def run_starts(flat: Array) -> Array:
     """Where each run of equal values begins."""
     return np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])

@@ -6,6 +6,7 @@ nibabel reads the header. The voxels are streamed, so a file's size costs no mem
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -93,8 +94,10 @@ def write_nifti(
         )
         image.header.extensions.append(nib.nifti1.Nifti1Extension("ignore", table.encode()))
 
-    data = image.to_bytes()
-    path.write_bytes(igzip.compress(data, mtime=0) if path.suffix.lower() == ".gz" else data)
+    with path.open("wb") as file:
+        is_packed = path.suffix.lower() == ".gz"
+        with igzip.IGzipFile("", "wb", 1, file, mtime=0) if is_packed else nullcontext(file) as stream:
+            image.to_stream(stream)
 
 
 def pair_data_file(header: Path) -> Path:

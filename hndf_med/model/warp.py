@@ -1,7 +1,7 @@
 """One patient's map to and from the template."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -13,6 +13,8 @@ from hndf_med.model.implicit import refined_level_set
 from hndf_med.model.organ import OrganModel
 
 _IMPLICIT_CELLS = 256
+_ROUGHNESS = 3  # a rough warp takes this many times fewer steps
+_FEWEST_ROUGH_STEPS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,11 @@ class Warp:
     def edge_mm(self) -> float:
         """The model's unit of length, at this patient's size."""
         return self.model.edge * float(np.linalg.norm((self.pose @ self.model.to_mm)[0, :3]))
+
+    @property
+    def rough(self) -> "Warp":
+        """The same map in fewer steps, for the nodes of a grid. Interpolating between those errs far more."""
+        return replace(self, steps=tuple(max(-(-count // _ROUGHNESS), _FEWEST_ROUGH_STEPS) for count in self.steps))
 
     def to_patient(self, points_mm: Points) -> Points:
         """Carry points (..., 3) from the template to the patient."""

@@ -11,11 +11,11 @@ from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.volume import Volume
 from hndf_med.geometry.voxels import Box, cropped
 from hndf_med.io.labels import name_key
-from hndf_med.propagation.carry import carry_voxels, on_grid
+from hndf_med.propagation.carry import carry_volume, filled, on_grid
 from hndf_med.propagation.organs import MappedOrgan
 from hndf_med.propagation.sites import Sites
 
-_COARSENESS_AROUND = 3  # see `carry_voxels`. The flow has no fine detail away from the surface.
+_COARSENESS_AROUND = 3  # see `carry_volume`. The flow has no fine detail away from the surface.
 _NO_VOTE = -1
 
 
@@ -53,12 +53,11 @@ def cast_ballot(
 
     found = np.zeros(sites.count, np.int64 if is_partial else labels.voxels.dtype)
     if within.values or is_partial:
-        found[sites.inside] = carry_voxels(inside, source, template)
+        found[sites.inside] = carry_volume(inside, source, template).voxels[template.mask.voxels]
         found[sites.vertices] = inside(organ.to_patient(template.surface.vertices))
     if is_partial or not is_all_within:
-        found[sites.outside] = carry_voxels(
-            outside, source, template, region=sites.around, coarseness=_COARSENESS_AROUND
-        )
+        around = carry_volume(outside, source, template, region=sites.around, coarseness=_COARSENESS_AROUND)
+        found[sites.outside] = around.voxels[sites.around.voxels]
     return Ballot(found.clip(0).astype(labels.voxels.dtype), names, volumes_ml, found < 0 if is_partial else None)
 
 
@@ -206,8 +205,8 @@ class Atlas:
         vertices = self.sites.vertices
         template = self.sites.template
         return Vote(
-            on_grid({template.name: compact(winners[inside])}, template),
-            on_grid({template.name: agreement[inside]}, template),
+            on_grid({template.name: filled(template.mask, compact(winners[inside]))}, template),
+            on_grid({template.name: filled(template.mask, agreement[inside])}, template),
             winners[vertices],
             agreement[vertices],
         )

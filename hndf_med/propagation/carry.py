@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
-import torch
 
-from hndf_med.flow.decoder import in_box
 from hndf_med.geometry.resampling import paste
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.volume import Volume
+from hndf_med.geometry.voxels import transposed
+from hndf_med.kernel_cache.jit import inline, kernel
 from hndf_med.propagation.organs import MappedOrgan
 
 _VOXELS_AT_ONCE = 400_000  # of the box round an organ. A liver's has tens of millions.
@@ -17,7 +17,7 @@ _FINEST = 0.007  # of the root of the area, which is half an edge: 2 mm on a liv
 _WORTH_INTERPOLATING = 4  # voxels in a cell
 
 
-def carry_voxels(
+def carry_volume(
     read: Callable[[Points], Array],
     source: MappedOrgan,
     target: MappedOrgan,
@@ -25,8 +25,8 @@ def carry_voxels(
     region: Volume | None = None,
     coarseness: float = 1,
     unseen: float = 0,
-) -> Array:
-    """For each voxel of the target's mask, in C order, the value at the place in the source that it comes from.
+) -> Volume:
+    """In each voxel of the target's mask, the value at the place in the source that it comes from. Elsewhere zero.
 
     Args:
         read: The values at points of the source, such as `OrganLabels.at`.
@@ -37,15 +37,15 @@ def carry_voxels(
         unseen: The value of the places that the source's input does not show.
     """
     region = region or target.mask
+    if is_transposed := np.isfortran(region.voxels):  # NumPy goes through a mask in C order
+        region = transposed(region)
+
     spacing_mm = coarseness * _FINEST * np.sqrt(target.surface.area)
     strides = np.maximum(spacing_mm // region.grid.spacing_mm, 1).astype(int)
-
-    carry = partial(target.carry, target=source)
-    origins: Iterator[Points]
     if strides.prod() < _WORTH_INTERPOLATING:
-        origins = (carry(apply_affine(region.affine, voxels)) for voxels in _in_parts(region.voxels))
+        origins = _origins(partial(target.carry, target=source), region, np.ones(3))
     else:
-        origins = _interpolated_origins(carry, region, strides)
+        origins = _interpolated_origins(partial(target.carry_roughly, target=source), region, strides)
 
     def read_seen(points: Points) -> Array:
         values = read(points)
@@ -53,47 +53,84 @@ def carry_voxels(
             values[~source.shows(points)] = unseen
         return values
 
-    return np.concatenate([read_seen(points) for points in origins])
+    values = np.concatenate([read_seen(points) for points in origins])
+    carried = filled(region, values)
+    return transposed(carried) if is_transposed else carried
 
 
-def on_grid(values: Mapping[str, Array], target: MappedOrgan, *, outside: float = 0) -> Volume:
-    """What `carry_voxels` gives for some of the target's organs, by name, as one volume on its whole grid."""
-    grid = target.grid
-    whole = Volume(np.zeros(grid.shape, np.result_type(*values.values()), order="F"), grid.affine)
+def filled(mask: Volume, values: Array) -> Volume:
+    """`values` in the mask's voxels, in C order."""
+    voxels = np.zeros(mask.grid.shape, values.dtype)
+    voxels[mask.voxels] = values
+    return Volume(voxels, mask.affine)
+
+
+def on_grid(parts: Mapping[str, Volume], target: MappedOrgan, *, outside: float = 0) -> Volume:
+    """What `carry_volume` gives for some of the target's organs, by name, as one volume on its whole grid."""
+    dtype = np.result_type(*(part.voxels for part in parts.values()))
+    whole = Volume(np.zeros(target.grid.shape, dtype, order="F"), target.grid.affine)
     if outside != 0:  # the untouched pages of zeros take no memory
         whole.voxels.fill(outside)
 
-    for name, own in values.items():
-        mask = target.organs[name].mask
-        box = np.zeros(mask.grid.shape, own.dtype)
-        box[mask.voxels] = own
-        paste(whole, Volume(box, mask.affine), mask)
+    for name, part in parts.items():
+        paste(whole, part, target.organs[name].mask)
     return whole
 
 
-def _in_parts(mask: Array) -> Iterator[Array]:
-    """(voxels, 3) indices of the true voxels, a few slices at a time."""
+def _slabs(mask: Array) -> Iterator[tuple[int, Array]]:
+    """A few slices at a time, each time with the number of the first."""
     step = max(_VOXELS_AT_ONCE // mask[0].size, 1)
-    for start in range(0, len(mask), step):
-        voxels = np.argwhere(mask[start : start + step])
-        voxels[:, 0] += start
-        if len(voxels):
-            yield voxels
+    return ((first, slab) for first in range(0, len(mask), step) if (slab := mask[first : first + step]).any())
+
+
+def _origins(carry: Callable[[Points], Points], region: Volume, strides: Array) -> Iterator[Points]:
+    """Where the true voxels come from, if each stands for the corner of a cell of `strides` voxels."""
+    for first, slab in _slabs(region.voxels):
+        indices = np.stack(np.unravel_index(np.flatnonzero(slab), slab.shape), axis=1)
+        indices[:, 0] += first
+        yield carry(apply_affine(region.affine, indices * strides.astype(float)))
 
 
 def _interpolated_origins(carry: Callable[[Points], Points], region: Volume, strides: Array) -> Iterator[Points]:
     """Follow the flow at the corners of cells of `strides` voxels, and interpolate within the cells."""
     needed = region.voxels
-    for axis, stride in enumerate(strides):
-        cells = np.logical_or.reduceat(needed, np.arange(0, needed.shape[axis], stride), axis=axis)
-        lower = np.insert(cells, cells.shape[axis], False, axis)
-        needed = lower | np.roll(lower, 1, axis)
+    for stride in strides:  # each axis in turn is the first, and then becomes the last
+        corners = np.zeros((-(-len(needed) // stride) + 1, *needed.shape[1:]), bool)
+        for offset in range(stride):
+            corners[: len(needed[offset::stride])] |= needed[offset::stride]
+        corners[1:] = corners[1:] | corners[:-1]
+        needed = np.moveaxis(corners, 0, 2)
 
-    corners = torch.zeros(*needed.shape, 3)
-    corners.numpy()[needed] = np.concatenate(
-        [carry(apply_affine(region.affine, part * strides)) for part in _in_parts(needed)]
-    )
+    places = np.zeros((*needed.shape, 3), np.float32)
+    places[needed] = np.concatenate(list(_origins(carry, Volume(needed, region.affine), strides)))
 
-    scale = torch.tensor(2 / strides / np.subtract(needed.shape, 1), dtype=torch.float32)
-    for voxels in _in_parts(region.voxels):
-        yield in_box(corners.movedim(3, 0), torch.from_numpy(voxels) * scale - 1).numpy()
+    cells, offsets = np.divmod(np.arange(max(region.grid.shape)), strides[:, None])
+    fractions = (offsets / strides[:, None]).astype(np.float32)
+    for first, slab in _slabs(region.voxels):
+        points = np.empty((np.count_nonzero(slab), 3), np.float32)
+        _interpolate(places, cells, fractions, np.ascontiguousarray(slab), first, points)
+        yield points
+
+
+@inline
+def _between(places: Array, i: int, j: int, k: int, by_i: float, by_j: float, axis: int) -> float:
+    """Bilinear interpolation in the square whose first corner is (i, j, k)."""
+    near = places[i, j, k, axis] + by_j * (places[i, j + 1, k, axis] - places[i, j, k, axis])
+    far = places[i + 1, j, k, axis] + by_j * (places[i + 1, j + 1, k, axis] - places[i + 1, j, k, axis])
+    return near + by_i * (far - near)
+
+
+@kernel
+def _interpolate(places: Array, cells: Array, fractions: Array, slab: Array, first: int, points: Points) -> None:
+    """Trilinear `places` for a slab's true voxels. Along each axis, a voxel lies `fractions` into one of `cells`."""
+    count = 0
+    for i in range(first, first + len(slab)):
+        for j in range(slab.shape[1]):
+            a, b, by_i, by_j = cells[0, i], cells[1, j], fractions[0, i], fractions[1, j]
+            for k in range(slab.shape[2]):
+                if slab[i - first, j, k]:
+                    for axis in range(3):
+                        below = _between(places, a, b, cells[2, k], by_i, by_j, axis)
+                        above = _between(places, a, b, cells[2, k] + 1, by_i, by_j, axis)
+                        points[count, axis] = below + fractions[2, k] * (above - below)
+                    count += 1

@@ -15,6 +15,7 @@ from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import grid_round, mask_of
 from hndf_med.geometry.voxels import bounding_box, cropped
 from hndf_med.io.images import NiftiForms
+from hndf_med.model.warp import Warp
 
 TEMPLATE = "template"
 
@@ -38,6 +39,7 @@ class MappedOrgan:
         spacing_mm: Of the mask that is made where none was registered. By default it suits the organ's size.
         lacking: The templates of the model's organs that the case has no mesh of.
         seen_part: What its input shows, if some of the organ was inferred.
+        rough_warp: A quicker form of the two maps, if there is one.
     """
 
     case: str | None
@@ -52,6 +54,7 @@ class MappedOrgan:
     spacing_mm: Array | None = None
     lacking: Mapping[str, Surface] = field(default_factory=dict)
     seen_part: SeenPart | None = None
+    rough_warp: Warp | None = None
 
     @classmethod
     def of(cls, folder: RegisteredFolder, case: str | None) -> "MappedOrgan":
@@ -68,6 +71,7 @@ class MappedOrgan:
             folder.forms(case),
             folder.sides.get(case, ""),
             seen_part=folder.seen_part(case),
+            rough_warp=warp.rough,
         )
 
     @property
@@ -109,6 +113,10 @@ class MappedOrgan:
 
     def carry(self, points: Points, target: "MappedOrgan") -> Points:
         return target.to_patient(self.to_template(points))
+
+    def carry_roughly(self, points: Points, target: "MappedOrgan") -> Points:
+        """`carry` for the nodes of a grid, between which it will be interpolated."""
+        return (target.rough_warp or target).to_patient((self.rough_warp or self).to_template(points))
 
 
 @dataclass(frozen=True, eq=False)

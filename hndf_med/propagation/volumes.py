@@ -13,7 +13,7 @@ from hndf_med.geometry.resampling import as_label_map, interpolated, label_count
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.masks import open_image, read_volume, write_volume
 from hndf_med.propagation.belonging import Owner, check_image, check_labels_among, covered_organs, labels_by_organ
-from hndf_med.propagation.carry import carry_voxels, on_grid
+from hndf_med.propagation.carry import carry_volume, on_grid
 from hndf_med.propagation.organs import MappedOrgan
 from hndf_med.propagation.transferable import Transferable, Transferred, left_out, reaching
 
@@ -61,13 +61,14 @@ def _load_labels(path: Path, volume: Volume, owner: Owner) -> Transferable:
 
     def write(target: MappedOrgan, out: Path) -> Transferred:
         shared, losses = reaching(list(within), target)
-        carried = {name: carry_voxels(within[name].at, source.organs[name], target.organs[name]) for name in shared}
+        carried = {name: carry_volume(within[name].at, source.organs[name], target.organs[name]) for name in shared}
         write_volume(out, on_grid(carried, target), names=names, forms=target.forms)
 
         volumes_ml: Counter[int] = Counter()
         for name, own in carried.items():
-            voxel_ml = target.organs[name].grid.voxel_mm3 / 1000
-            volumes_ml.update({value: count * voxel_ml for value, count in label_counts(own).items()})
+            counts = Counter(label_counts(own.voxels))
+            counts[0] -= np.count_nonzero(~target.organs[name].mask.voxels)
+            volumes_ml.update({value: count * own.grid.voxel_mm3 / 1000 for value, count in counts.items()})
         return Transferred({column: round(float(volumes_ml[value]), 3) for value, column in columns.items()}, losses)
 
     return Transferable(".seg.nrrd" if names else ".nii.gz", write, list(columns.values()), warnings, list(within))
@@ -84,7 +85,7 @@ def _load_image(path: Path, stored: Volume, owner: Owner) -> Transferable:
 
     def write(target: MappedOrgan, out: Path) -> Transferred:
         shared, losses = reaching(covered, target)
-        carried = {name: carry_voxels(read, source.organs[name], target.organs[name], unseen=lowest) for name in shared}
+        carried = {name: carry_volume(read, source.organs[name], target.organs[name], unseen=lowest) for name in shared}
         write_volume(out, on_grid(carried, target, outside=lowest), forms=target.forms)
         return Transferred(warnings=losses)
 

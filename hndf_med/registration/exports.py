@@ -64,13 +64,13 @@ def _aligned(surface: Surface, template: Surface) -> Points:
 def _write_fields(folder: Path, template: Surface, shape: Shape, fit: Fit) -> None:
     on_template = template.vertices
     on_patient = fit.surface.vertices
-    field = sample_field(fit.warp.to_patient, field_grid(on_template), starts=on_template, ends=on_patient)
+    field = sample_field(fit.warp.rough.to_patient, field_grid(on_template), starts=on_template, ends=on_patient)
     write_volume(folder / f"{shape.name}_to_patient.nii.gz", field)
 
     # ITK takes a field as zero outside its grid. If the template's own place lies in the scan, resampling
     # would leave a second organ there, unless the field covers that place too.
     grid = field_grid(on_patient, also=_near_scan(on_template, shape.grid) if shape.grid else None)
-    field = sample_field(fit.warp.to_template, grid, starts=on_patient, ends=on_template)
+    field = sample_field(fit.warp.rough.to_template, grid, starts=on_patient, ends=on_template)
     write_volume(folder / f"{shape.name}_to_template.nii.gz", field)
 
 

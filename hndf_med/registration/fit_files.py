@@ -1,11 +1,11 @@
 """Where a result's files lie in a folder, and the file that keeps its fit."""
 
-import zlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from isal import isal_zlib
 
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
@@ -72,16 +72,20 @@ def _grid_arrays(name: str, grid: Grid) -> dict[str, Array]:
 
 
 def _mask_arrays(name: str, mask: Volume) -> dict[str, Array]:
-    bits = zlib.compress(np.packbits(mask.voxels, axis=None).tobytes(), level=1)
-    return {name: np.frombuffer(bits, np.uint8), **_grid_arrays(name, mask.grid)}
+    """The voxels are packed in the order in which they lie in memory, since transposing them takes longer."""
+    order: Literal["C", "F"] = "F" if np.isfortran(mask.voxels) else "C"
+    bits = isal_zlib.compress(np.packbits(mask.voxels.ravel(order)).tobytes(), level=1)
+    return {name: np.frombuffer(bits, np.uint8), f"{name}.order": np.array(order), **_grid_arrays(name, mask.grid)}
 
 
 def mask_from(name: str, arrays: Mapping[str, Array]) -> Volume | None:
     if name not in arrays:
         return None
     shape = arrays[f"{name}.shape"]
-    bits = np.frombuffer(zlib.decompress(arrays[name].tobytes()), np.uint8)
-    return Volume(np.unpackbits(bits, count=shape.prod()).reshape(shape).view(bool), arrays[f"{name}.affine"])
+    bits = np.frombuffer(isal_zlib.decompress(arrays[name].tobytes()), np.uint8)
+    voxels = np.unpackbits(bits, count=shape.prod()).view(bool)
+    is_fortran = arrays.get(f"{name}.order") == "F"
+    return Volume(voxels.reshape(shape, order="F" if is_fortran else "C"), arrays[f"{name}.affine"])
 
 
 def read_fit(file: Path) -> dict[str, Array]:
