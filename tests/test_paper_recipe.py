@@ -68,6 +68,13 @@ def test_joint_training_changes_every_decoder_that_the_fits_reach(model, tmp_pat
     fit = SimpleNamespace(code=model.flow.zero_code()[:2], pose=SimpleNamespace(to_model=np.eye(4)))
     run = Run(tmp_path, 0, torch.device("cpu"))
 
+    code = [torch.full_like(planes, 0.01) for planes in model.flow.zero_code()]
+    points = model.flow.tensor(model.scaffold.vertices)
+    model.flow.to_patient(code, points)  # the kernels now hold a copy of the untrained normals
+
     trained = train_jointly(model, patients, [fit] * 4, TrainSettings(epochs=4, points=200), run)
-    before, after = model.flow.state_dict(), OrganModel.from_state(trained.state()).flow.state_dict()
+    stored = OrganModel.from_state(trained.state())
+    assert torch.equal(trained.flow.to_patient(code, points), stored.flow.to_patient(code, points))
+
+    before, after = model.flow.state_dict(), stored.flow.state_dict()
     assert [name for name in before if torch.equal(before[name], after[name])] == ["stages.2.normals"]

@@ -140,13 +140,17 @@ class FacingDecoder(TriplaneDecoder):
             self._facing = self._lanes(torch.cat([self.normals, -self.normals]), axes=3)
         return self._lanes(self.features(planes), axes=2), self._facing
 
+    def forget_normals(self) -> None:
+        """Drop the kernels' copy of `normals`, after a change to them."""
+        self._facing = None
+
     def _lanes(self, channels: Tensor, axes: int) -> Tensor:
         """Six channels before the last `axes` become eight lanes after them: x, y, z, 0 and x, y, z, 0."""
         return (channels.flatten(-axes).mT @ self.spreading).unflatten(-2, channels.shape[-axes:])
 
 
 def _forget_facing(decoder: FacingDecoder, _: object) -> None:
-    decoder._facing = None
+    decoder.forget_normals()
 
 
 def gated(hidden: Tensor, bias: Tensor) -> Tensor:

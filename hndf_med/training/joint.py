@@ -1,6 +1,6 @@
 """Joint training of the implicit template, the decoders and every shape's triplanes (section 4.2.1)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -15,7 +15,6 @@ from hndf_med.flow.decoder import Decoder, FacingDecoder
 from hndf_med.flow.flow import Code, Flow
 from hndf_med.flow.ode import TO_TEMPLATE, solve
 from hndf_med.flow.planes import along_axes, spline_matrix
-from hndf_med.model.implicit import ImplicitTemplate
 from hndf_med.model.organ import OrganModel, template_mesh
 from hndf_med.registration import losses
 from hndf_med.registration.hybrid import PosedSamples
@@ -65,9 +64,10 @@ def train_jointly(
     correction = _Correction(model.implicit.distances, _TEMPLATE_KNOTS)
     _minimise(flow, model, correction.knots, patients, fits, settings, run)
 
-    flow.requires_grad_(False)
     for decoder in facing:
         parametrize.remove_parametrizations(decoder, "normals")
+        decoder.forget_normals()
+    flow.requires_grad_(False)
     implicit = replace(model.implicit, distances=correction(model.implicit.distances).detach())
 
     level = None if model.even else faithful_level(implicit, model.template)
@@ -86,9 +86,12 @@ def _minimise(
     run: Run,
 ) -> None:
     """Change `flow`, and the `knots` of the correction to the template of `model`."""
-    templates = model.implicit, replace(model.implicit, distances=knots)
+    correction = replace(model.implicit, distances=knots)
+    last = max(stage for stage, decoder in enumerate(flow.decoders) if list(decoder.parameters()))
+    decoders = flow.decoders[: last + 1]  # any finer ones have nothing to learn
+
     starts = [[*(planes.to(flow.device) for planes in fit.code), *flow.zero_code()[len(fit.code) :]] for fit in fits]
-    weights = [[decoder.zero_planes().requires_grad_() for _ in patients] for decoder in flow.decoders]
+    weights = [[decoder.zero_planes().requires_grad_() for _ in patients] for decoder in decoders]
     samples = [
         PosedSamples.of(model, observe(patient).samples, fit.pose.to_model).near.cpu()
         for patient, fit in zip(patients, fits, strict=True)
@@ -96,6 +99,9 @@ def _minimise(
 
     # The CPU's threads take a shape each. Another device takes a step's shapes in one call.
     together = 1 if flow.device.type == "cpu" else _BATCH
+
+    def template(points: Tensor) -> Tensor:
+        return model.implicit(points) + correction.on_grid(points)
 
     def draw(number: int) -> tuple[int, Tensor]:
         """The case whose turn has this running number, and some of its samples."""
@@ -107,17 +113,17 @@ def _minimise(
     def loss_of(slot: int, _: np.random.Generator) -> Tensor:
         cases, picked = zip(*map(draw, range(slot * together, (slot + 1) * together)), strict=True)
         code = []
-        for stage, decoder in enumerate(flow.decoders):
+        for stage, decoder in enumerate(decoders):
             change = decoder.basis(torch.stack([weights[stage][case] for case in cases]))
             code.append(torch.stack([starts[case][stage] for case in cases]) + change)
-        return _loss(flow, *templates, code, torch.stack(picked).to(flow.device), settings.regularisation)
+        return _loss(decoders, template, code, torch.stack(picked).to(flow.device), settings.regularisation)
 
     rate = settings.learning_rate
     groups: list[dict[str, Any]] = [
         {"params": [knots], "lr": _TEMPLATE_RATE * rate},
         {"params": list(flow.parameters()), "lr": _DECODER_RATE * rate},
     ]
-    for decoder, stage in zip(flow.decoders, weights, strict=True):
+    for decoder, stage in zip(decoders, weights, strict=True):
         groups.append({"params": stage, "lr": _PLANES_RATE * rate * decoder.layout.texel})
 
     steps = settings.epochs * len(patients) // _BATCH
@@ -125,9 +131,8 @@ def _minimise(
 
 
 def _loss(
-    flow: Flow,
-    template: ImplicitTemplate,
-    correction: ImplicitTemplate,
+    decoders: Sequence[Decoder],
+    template: Callable[[Tensor], Tensor],
     code: Code,
     samples: Tensor,
     weights: Regularisation,
@@ -139,10 +144,9 @@ def _loss(
     points = samples[..., :3]
     moved = points
     errors = []
-    for decoder, planes in zip(flow.decoders, code, strict=True):
+    for decoder, planes in zip(decoders, code, strict=True):
         moved = _toward_template(decoder, planes, moved)
-        represented = template(moved) + correction.on_grid(moved)
-        errors.append(losses.reconstruction(represented, samples[..., 3], losses.NEAR_CLAMP))
+        errors.append(losses.reconstruction(template(moved), samples[..., 3], losses.NEAR_CLAMP))
     return torch.stack(errors).mean() + losses.regularisation(code, points, moved, weights)
 
 
