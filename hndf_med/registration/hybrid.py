@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,9 +16,12 @@ from hndf_med.registration import losses
 from hndf_med.settings import HybridSettings
 from hndf_med.shapes.samples import SdfSamples, near_samples, sdf_samples
 from hndf_med.shapes.shape import Shape
+from hndf_med.threads import Gatherer
 
 _GRID_NODES = 10  # a side, in one step: enough to hold the flow as a whole
 _EXTRA_SPREADS = (0.05, 0.015, 0.015, 0.005, 0.005, 0.005)  # in radii. The closest still count under a tight clamp
+
+_gatherer: Gatherer["PosedSamples", Code] = Gatherer()
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +56,14 @@ def hybrid_samples(shape: Shape, settings: HybridSettings, samples: SdfSamples |
 def _with_extra(samples: SdfSamples, surface: Surface, count: int) -> SdfSamples:
     extra = near_samples(surface, count=count, seed=1, spreads=_EXTRA_SPREADS)
     return replace(samples, near=np.random.default_rng(0).permutation(np.concatenate([samples.near, extra])))
+
+
+def fit_samples(model: OrganModel, shape: PosedSamples, settings: HybridSettings) -> Code:
+    """One shape's triplanes. On a GPU it shares the steps with whichever shapes other threads have brought."""
+    fit = partial(fit_hybrid, model, settings=settings)
+    if shape.near.is_cpu:
+        return fit([shape])[0]
+    return _gatherer((model, settings, shape.near.shape, shape.grid.shape), fit, shape)
 
 
 def fit_hybrid(model: OrganModel, shapes: Sequence[PosedSamples], settings: HybridSettings) -> list[Code]:
