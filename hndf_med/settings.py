@@ -181,7 +181,7 @@ class FitSettings:
         Level(stage=0, coarse=True, rounds=4, evaluations=5, normal=4, slide=0.3, knee=2, stretch=14, bend=5),
         Level(stage=0, coarse=True, rounds=5, normal=2, slide=0.05, knee=1, stretch=7, bend=2.5),
         Level(stage=1, rounds=3, evaluations=9, normal=1.3, slide=0.04, knee=0.5, stretch=1.2, bend=0.1, tilt=0.4),
-        Level(stage=2, rounds=10, normal=0.5, slide=0.01, knee=0.12, stretch=0.4, bend=0.002, tilt=1),
+        Level(stage=2, rounds=6, normal=0.2, slide=0.01, knee=0.12, stretch=0.46, bend=0.002, tilt=1),
     )
     repair: bool = False
 

@@ -3,15 +3,19 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from igl.predicates import find_self_intersections
 from made_masks import AFFINE, ball, organ, sphere, together, torus
 from scipy import ndimage, sparse
+from scipy.spatial import KDTree
 
 from hndf_med.geometry.distance import closest_points, contains, signed_distance
 from hndf_med.geometry.meshing import march, mask_surface
+from hndf_med.geometry.nearest import neighbourhoods
 from hndf_med.geometry.spaces import affine_from, apply_affine
 from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.suspects import suspect_faces
 from hndf_med.geometry.tunnels import _closing, tunnel_count, without_narrow_tunnels
-from hndf_med.geometry.validity import is_sphere
+from hndf_med.geometry.validity import crossing_pairs, is_sphere
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import dice, voxelise
 from hndf_med.geometry.voxels import Pieces, without_cavities
@@ -143,3 +147,22 @@ def test_closing_on_bits_is_scipys_wherever_a_row_ends_in_its_byte(width, order)
     mask = np.asarray(np.pad(np.random.default_rng(width).random((width, 7, 9)) < 0.1, 1), order=order)
     expected = ndimage.binary_closing(np.pad(mask, 1), np.ones((3, 3, 3)))[1:-1, 1:-1, 1:-1]
     assert np.array_equal(_closing(mask), expected) and expected.sum() > mask.sum()
+
+
+@pytest.mark.parametrize(("roughness", "step"), [(0, 0), (0.05, 0), (0.15, 0), (0.05, 0.125)])
+def test_sifting_the_triangles_first_loses_no_crossing(roughness, step):
+    ball = sphere(levels=3)
+    vertices = ball.vertices / ball.radius + np.random.default_rng(0).normal(0, roughness, ball.vertices.shape)
+    if step:  # on a lattice, many triangles are coplanar, touch or have collapsed
+        vertices = np.rint(vertices / step) * step
+    mesh = ball.with_vertices(vertices)
+
+    expected = np.reshape(find_self_intersections(vertices, mesh.faces)[1], (-1, 2))
+    assert set(map(frozenset, crossing_pairs(mesh).tolist())) == set(map(frozenset, expected.tolist()))
+    assert bool(len(expected)) == bool(roughness) == bool(len(suspect_faces(mesh)))
+
+
+@pytest.mark.parametrize("size", [10, 37, 256])
+def test_neighbourhoods_are_the_nearest_points_in_order(size):
+    points = np.random.default_rng(size).random((size, 3), np.float32)
+    assert np.array_equal(neighbourhoods(points, 10), KDTree(points).query(points, 10)[1])

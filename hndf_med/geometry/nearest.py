@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hndf_med.geometry.spaces import Array, Points
+from hndf_med.geometry.vectors import dot
 from hndf_med.kernel_cache.jit import inline, kernel
 from hndf_med.lanes import LANES, Lanes, anywhere, lane, larger, numbers, smaller, where, zeros
 from hndf_med.lanes.memory import as_indices, gather_padded, load, store
@@ -26,6 +27,16 @@ def oriented(points: Points, normals: Points, weight: float) -> Array:
 def spatial_order(rows: Array) -> Array:
     """An order in which each half, quarter and so on lies close together."""
     return np.asarray(KDTree(rows, leafsize=2, compact_nodes=False).indices)
+
+
+def neighbourhoods(points: Points, count: int) -> Array:
+    """The numbers of each point's `count` nearest, itself included, for a few thousand points in spatial order."""
+    columns = np.full((3, -(-len(points) // LANES) * LANES), np.inf, np.float32)
+    columns[:, : len(points)] = points.T
+
+    found = np.zeros((len(points), count), np.int64)
+    _keep_nearest(*columns, found, np.full(found.shape, np.inf, np.float32))
+    return found
 
 
 class Tree:
@@ -123,3 +134,25 @@ def _search(rows: Array, boxes: Array, queries: Array, found: Array, queue: Arra
 
         for n in range(count):
             found[first + n] = lane(best, n)
+
+
+@kernel
+def _keep_nearest(x: Array, y: Array, z: Array, found: Array, squares: Array) -> None:
+    """Each point tries all the others, from close by in their order, and inserts the nearer into its sorted list."""
+    last = found.shape[1] - 1
+    for point in range(len(found)):
+        first = max(point // LANES - 1, 0) * LANES
+        for _ in range(len(x) // LANES):
+            gap = load(x, first) - x[point], load(y, first) - y[point], load(z, first) - z[point]
+            square = dot(gap, gap)
+            if anywhere(square < squares[point, last]):
+                for n in range(LANES):
+                    place = last + 1
+                    while place and lane(square, n) < squares[point, place - 1]:
+                        place -= 1
+                        if place < last:
+                            squares[point, place + 1] = squares[point, place]
+                            found[point, place + 1] = found[point, place]
+                    if place <= last:
+                        squares[point, place], found[point, place] = lane(square, n), first + n
+            first = first + LANES if first + LANES < len(x) else 0

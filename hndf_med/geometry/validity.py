@@ -7,12 +7,17 @@ from scipy.sparse.csgraph import connected_components
 
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
+from hndf_med.geometry.suspects import suspect_faces
 
 
 def crossing_pairs(surface: Surface) -> Array:
     """(pairs, 2) triangles that cross each other, by exact predicates."""
+    suspects = suspect_faces(surface)
+    if not len(suspects):
+        return np.zeros((0, 2), np.int64)
+
     vertices = np.ascontiguousarray(surface.vertices, dtype=np.float64)
-    return np.asarray(find_self_intersections(vertices, np.ascontiguousarray(surface.faces))[1]).reshape(-1, 2)
+    return suspects[np.reshape(find_self_intersections(vertices, surface.faces[suspects])[1], (-1, 2))]
 
 
 def is_sphere(surface: Surface) -> bool:

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from hndf_med.geometry.spaces import Array, Points, affine_from, apply_affine
 from hndf_med.geometry.volume import Volume
@@ -70,18 +68,10 @@ class Pieces:
 
     @classmethod
     def of(cls, mask: Array) -> "Pieces":
+        from hndf_med.geometry.runs import pieces_of_runs  # with Numba, which a study does without
+
         starts = run_starts(mask.ravel(order="F"))
-        lengths = np.diff(starts, append=mask.size)
-
-        # Two runs in neighbouring rows touch exactly when one of them starts beside a voxel of the other.
-        row, plane = mask.shape[0], mask.shape[0] * mask.shape[1]
-        neighbours = np.maximum(starts + np.array([[row], [-row], [plane], [-plane]]), 0)
-        beside = np.searchsorted(starts, neighbours, "right") - 1
-
-        runs = np.broadcast_to(np.arange(len(starts)), beside.shape)
-        alike = (runs ^ beside) & 1 == 0  # both full, or both empty
-        links = sparse.coo_matrix((np.ones(alike.sum()), (runs[alike], beside[alike])), (len(starts),) * 2)
-        return cls(mask.shape, starts, lengths, connected_components(links, directed=False)[1])
+        return cls(mask.shape, starts, np.diff(starts, append=mask.size), pieces_of_runs(starts, mask.shape))
 
     @property
     def sizes(self) -> Array:

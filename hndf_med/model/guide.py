@@ -9,10 +9,10 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hndf_med.geometry.nearest import neighbourhoods
 from hndf_med.geometry.spaces import Points
 
 GUIDE_POINTS = 2048
@@ -30,7 +30,7 @@ class Neighbours:
     @staticmethod
     def of(points: Points) -> "Neighbours":
         pooled = (points.reshape(-1, 4**level, 3).mean(1) for level in range(len(_WIDTHS)))
-        return Neighbours([torch.from_numpy(KDTree(level).query(level, _NEIGHBOURS)[1]) for level in pooled])
+        return Neighbours([torch.from_numpy(neighbourhoods(level, _NEIGHBOURS)) for level in pooled])
 
 
 class _Convolution(nn.Module):

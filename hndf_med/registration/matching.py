@@ -1,6 +1,6 @@
 """Pair places on the deformed template with places on the patient's surface, in both directions."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -85,6 +85,13 @@ class Cloud:
             return self
         return Cloud(pooled(self.points, count), unit(pooled(self.normals, count)), self.cuts, self.foreign)
 
+    def medoids(self, count: int) -> "Cloud":
+        """`thinned`, but with the point of each run that is nearest to its mean, and so on the surface."""
+        means = self.thinned(count)
+        gaps = self.points.reshape(len(means.points), -1, 3) - means.points[:, None]
+        nearest = np.einsum("nkd,nkd->nk", gaps, gaps).argmin(1) + np.arange(0, len(self.points), gaps.shape[1])
+        return replace(means, points=self.points.take(nearest, axis=0))
+
     def transformed(self, affine: Affine) -> "Cloud":
         inverse = np.linalg.inv(affine)
         points = apply_affine(affine, self.points)
@@ -126,14 +133,17 @@ class Matcher:
 
     A match is pulled along the cloud's normal while it is within about `near`. Beyond, it is pulled straight across
     the gap: the flat side of a thin ledge lies close to its own plane however far out the ledge reaches.
+    The thinned cloud is `smooth` for a coarse mesh, and otherwise lies on the surface itself.
     """
 
-    def __init__(self, faces: Faces, cloud: Cloud, *, normal_weight: float, near: float) -> None:
+    def __init__(self, faces: Faces, cloud: Cloud, *, normal_weight: float, near: float, smooth: bool = True) -> None:
         self._faces = faces
         self._normal_weight = normal_weight
         self._near = near
 
-        self._dense, self._sparse = map(cloud.thinned, cloud_sizes(len(faces)))
+        many, few = cloud_sizes(len(faces))
+        self._dense = cloud.thinned(many)
+        self._sparse = cloud.thinned(few) if smooth else cloud.medoids(few)
         self._tree = Tree(oriented(self._dense.points, self._dense.normals, normal_weight))
         self._queries = oriented(self._sparse.points, self._sparse.normals, normal_weight)
 

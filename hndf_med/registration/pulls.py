@@ -14,7 +14,7 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.model.guide import GUIDE_POINTS, Neighbours
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.energy import Matches
-from hndf_med.registration.matching import Cloud, barycentric_coordinates, pooling_order
+from hndf_med.registration.matching import Cloud, barycentric_coordinates, pooled, pooling_order
 
 BORDER = "border "  # starts the name of the band where two parts meet
 
@@ -91,13 +91,15 @@ def guide_pulls(model: OrganModel, cloud: Cloud) -> list[Pull]:
         return []
 
     few = cloud.thinned(4 * GUIDE_POINTS)
-    pulls = []
+    answers = []
     for view in guide_views(model, np.c_[few.points, few.normals], _GUIDE_VIEWS):
         points = view[:, :3]
         normals = unit(view[:, 3:])
         places = model.guide(*map(model.flow.tensor, (points, normals)), Neighbours.of(points)).cpu().numpy()
-        pulls.append(Pull(places[::2], points[::2], _GUIDE_WEIGHT / _GUIDE_VIEWS * emphasis(model, places[::2])))
-    return pulls
+        answers.append((places[::2], points[::2]))
+
+    places, points = np.concatenate(answers, axis=1)
+    return [Pull(places, points, _GUIDE_WEIGHT * emphasis(model, places))]
 
 
 def guide_views(model: OrganModel, rows: Array, count: int) -> Iterator[Array]:
@@ -107,7 +109,7 @@ def guide_views(model: OrganModel, rows: Array, count: int) -> Iterator[Array]:
     """
     for rotation in Rotation.random(count, np.random.default_rng(0)):
         order = pooling_order(rotation.apply(rows[:, :3]), rows[:, 3:6], model.template.area)
-        yield rows[order].reshape(GUIDE_POINTS, -1, rows.shape[1]).mean(1)
+        yield pooled(rows.take(order, axis=0), GUIDE_POINTS)
 
 
 def emphasis(model: OrganModel, places: Points) -> Array:
@@ -132,9 +134,7 @@ def thin_band(points: Points) -> Points:
 def attach(mesh: Surface, points: Points) -> tuple[Array, Array]:
     """The closest point on `mesh` to each of `points`, as a triangle and barycentric coordinates in it."""
     _, faces, closest = closest_points(mesh, points)
-    return faces, barycentric_coordinates(
-        closest.astype(np.float32), mesh.vertices.astype(np.float32), mesh.faces[faces]
-    )
+    return faces, barycentric_coordinates(closest, mesh.vertices, mesh.faces[faces])
 
 
 def locate(mesh: Surface, faces: Array, barycentric: Array) -> Points:

@@ -18,7 +18,7 @@ from hndf_med.registration.pulls import Pull, attach
 from hndf_med.settings import Level
 
 PULL_HUBER = 1.0  # in edges; a landmark that is further off than this pulls no harder
-NEAR = 0.3  # in edges; see `Matcher`
+NEAR = 0.1  # in edges; see `Matcher`
 
 
 class Term(Protocol):
@@ -68,7 +68,7 @@ def level_energy(template: Surface, cloud: Cloud, pulls: Sequence[Pull], level: 
     terms.append(Stretch(template, weight=level.stretch * edge))
     terms.append(Bending(template, weight=level.bend * edge**3))
 
-    matcher = Matcher(template.faces, cloud, normal_weight=level.normal * edge, near=NEAR * edge)
+    matcher = Matcher(template.faces, cloud, normal_weight=level.normal * edge, near=NEAR * edge, smooth=level.coarse)
     return SurfaceEnergy(template, matcher, terms)
 
 

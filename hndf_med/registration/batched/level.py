@@ -46,7 +46,9 @@ class LevelFit:
         start = self._carried(code, inputs, range(self.stage, self.stage + 1))
         vertices, jacobians = linearise_tensor(lambda points: self._carried(code, points, range(self.stage)), start)
 
-        dense, sparse = (given.clouds.thinned(count) for count in cloud_sizes(len(self._faces)))
+        many, few = cloud_sizes(len(self._faces))
+        dense = given.clouds.thinned(many)
+        sparse = given.clouds.thinned(few) if level.coarse else given.clouds.medoids(few)
         matches = match(vertices, self._faces, dense, sparse, level.normal * edge, NEAR * edge)
         stretches = energy.sides(vertices, self._edges).norm(dim=-1) / self._lengths
         rest = self._lengths * stretches.log().mean(1, keepdim=True).exp()

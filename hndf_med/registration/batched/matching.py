@@ -19,6 +19,12 @@ class Clouds(NamedTuple):
         points, normals = (rows.unflatten(1, (min(count, rows.shape[1]), -1)).mean(2) for rows in self)
         return Clouds(points, normalize(normals, dim=-1))
 
+    def medoids(self, count: int) -> "Clouds":
+        means = self.thinned(count)
+        runs = self.points.unflatten(1, (means.points.shape[1], -1))
+        closest = (runs - means.points[:, :, None]).square().sum(-1).argmin(2)
+        return means._replace(points=runs.gather(2, closest[:, :, None, None].expand(-1, -1, 1, 3))[:, :, 0])
+
 
 class Matches(NamedTuple):
     """As on the CPU, but each place names the `corners` of its triangle."""
