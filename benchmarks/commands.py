@@ -67,7 +67,7 @@ def main() -> None:
             name: call for name, call in calls(args, scratch / "command").items() if name in (args.only or [name])
         }
         for name, call in chosen.items():
-            seconds, peak_gb = cost(call.command(scratch / "command" / name))
+            seconds, peak_gb, _ = cost(call.command(scratch / "command" / name))
             bundle = f"{cost(words)[0]:.1f}" if (words := call.bundle(scratch / "bundle" / name)) else ""
             rows[name] = f"| {name} | {peak_gb:.2f} | {seconds:.1f} | {bundle} |"
         hndf_med.demo(model=args.model, out=scratch / "warm")

@@ -63,7 +63,7 @@ def time_commands(masks: Path, options: dict[str, object], scratch: Path) -> Non
     print("| Device | Cases | Seconds | ok | Dice | ASSD, mm | From the CPU's vertices, mm |")
     for device in ("cpu", "cuda"):
         out = scratch / device
-        seconds, _ = cost(Call("register", masks, options | {"device": device}).command(out))
+        seconds = cost(Call("register", masks, options | {"device": device}).command(out)).seconds
         with (out / "summary.csv").open(encoding="utf-8-sig") as file:
             rows = [row for row in csv.DictReader(file) if row["status"] != "failed"]
 

@@ -41,7 +41,7 @@ def main() -> None:
                 (done / "masks" / file.name).symlink_to(file)
             for name, call in calls(args, done).items():
                 if name in (args.only or [name]):
-                    seconds, peak_gb = cost(call.command(done / name))
+                    seconds, peak_gb, _ = cost(call.command(done / name))
                     print(f"{name}, {len(cohort)} cases: {seconds:.1f} s, {peak_gb:.2f} GB", flush=True)
 
 

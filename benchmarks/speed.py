@@ -1,72 +1,140 @@
-"""Time `hndf-med register` from file to file, beside ANTs SyN on the same cores. Run it on an idle machine.
+"""The times of everyday work, and those of Greedy and ANTs SyN. Run it on an idle machine.
 
-    python benchmarks/speed.py MASKS [--model pancreas] [--label L...] [--ants PYTHON]
+    python benchmarks/speed.py DATA [--only PART...] [--peers greedy syn]
 
-PYTHON is an interpreter that has antspyx. SyN gets the template and the first three masks, blurred, on one 1 mm grid
-and already posed, and only its own call is timed. Our time includes start-up, reading and writing.
+DATA holds pancreas_ct, liver_lits and abdomen, each with its train and test folders. A command's time includes
+start-up, reading and writing. All but SyN takes about four minutes on two cores, and SyN five more. `peers.py` says
+what the peers need, and how they are run.
 """
 
 import argparse
-import subprocess
+import time
+from collections.abc import Iterator
 from pathlib import Path
+from statistics import mean, median
 from tempfile import TemporaryDirectory
 
-import numpy as np
-from scipy.ndimage import gaussian_filter
-from timing import Call, cost
+from timing import Call, Cost, cost
 
 import hndf_med
-from hndf_med.geometry.spaces import affine_from
-from hndf_med.geometry.volume import Grid
-from hndf_med.geometry.voxelise import voxelise
-from hndf_med.io.discovery import find_cases
 
-SYN = """
-import sys, time, ants, numpy
-template, patient = (ants.from_numpy(image) for image in numpy.load(sys.argv[1]))
-began = time.perf_counter()
-ants.registration(template, patient, "SyNOnly", initial_transform="identity", syn_metric="meansquares",
-                  reg_iterations=(100, 100, 70, 20), outprefix=sys.argv[1])
-print(time.perf_counter() - began)
-"""
+Rows = Iterator[tuple[str, float]]
+
+ABDOMEN = ["spleen=1", "kidney_right=2", "kidney_left=3", "gallbladder=4", "liver=5", "stomach=6", "pancreas=7"]
+OPTIONS = {
+    "pancreas_ct": {"model": "pancreas"},
+    "liver_lits": {"model": "liver", "label": ["all"]},
+    "abdomen": {"model": "abdomen", "label": ABDOMEN},
+}
+_PEER_CASES = 3
+_SCORE_POINTS = 10_000
 
 
-def syn_seconds(python: str, folder: hndf_med.RegisteredFolder, case: str, scratch: Path) -> float:
-    template = folder.template
-    extent = np.ptp(template.vertices, axis=0)
-    margin = 0.15 * extent.max()
-    grid = Grid(tuple((extent + 2 * margin).astype(int)), affine_from(np.eye(3), template.vertices.min(0) - margin))
-    patient = folder.shape(case).surface.transformed(np.linalg.inv(folder.warp(case).pose))
-    np.save(
-        scratch / "pair.npy", [gaussian_filter(voxelise(s, grid).astype(np.float32), 1) for s in (template, patient)]
-    )
-    return float(subprocess.run([python, "-c", SYN, scratch / "pair.npy"], check=True, capture_output=True).stdout)
+class Bench:
+    """Each public method gives some rows. Those that load torch come last, since a child's peak counts its parent's."""
+
+    def __init__(self, data: Path, scratch: Path, peers: list[str]) -> None:
+        self._data = data
+        self._scratch = scratch
+        self._peers = peers
+
+    def start(self) -> Rows:
+        one = self._masks("pancreas_ct")[:1]
+        cache = {"NUMBA_CACHE_DIR": str(self._scratch / "kernels")}
+        yield "The first run after installing, on one pancreas, s", self._register(one, environment=cache).seconds
+        yield "Later runs, s", median(self._register(one, environment=cache).seconds for _ in range(3))
+
+    def batches(self) -> Rows:
+        for folder, title in zip(OPTIONS, ("pancreases", "livers", "abdomens of seven organs"), strict=True):
+            masks = self._masks(folder)
+            self._register(masks[:1])  # which compiles
+            yield f"`register`, {len(masks)} {title}, s a case", self._register(masks).seconds / len(masks)
+
+    def fields(self) -> Rows:
+        for folder, title in (("pancreas_ct", "pancreas"), ("liver_lits", "liver")):
+            masks = self._masks(folder)[::3]
+            self._register(masks[:1], fields=True)
+            added = self._register(masks, fields=True).seconds - self._register(masks).seconds
+            yield f"`--fields`, added to each {title} of {len(masks)}, s", added / len(masks)
+
+    def transfer(self) -> Rows:
+        masks = self._masks("liver_lits")[::3]
+        registered, atlas = self._scratch / "livers", self._scratch / "atlas"
+        self._register(masks, out=registered)
+        cost(Call("atlas", registered).command(atlas))
+
+        call = Call("transfer", atlas / "atlas.nii.gz", {"registered": registered})
+        spent = sorted(cost(call.command(self._scratch / f"carried{run}")) for run in range(3))[1]
+        yield f"`transfer` of an atlas to {len(masks)} livers, s", spent.seconds
+        yield "The same, peak GB", spent.peak_gb
+
+    def memory(self) -> Rows:
+        import nibabel
+        import numpy as np
+
+        model = hndf_med.load_model("pancreas")
+        seconds = []
+        for stored in map(nibabel.load, self._masks("pancreas_ct")):
+            image = nibabel.Nifti1Image(np.asanyarray(stored.dataobj), stored.affine, stored.header)
+            began = time.perf_counter()
+            model.register(image)
+            seconds.append(time.perf_counter() - began)
+        yield "`model.register` on a pancreas in memory, median s", median(seconds)
+
+    def peers(self) -> Rows:
+        import peers
+
+        masks = self._masks("pancreas_ct", "*")
+        ours = self._register(masks, environment={"OMP_NUM_THREADS": "1"}).processor_seconds / len(masks)
+        yield f"hndf-med, {len(masks)} pancreases on one thread, processor s a case", ours
+
+        model = hndf_med.load_model("pancreas")
+        results = [model.register(mask) for mask in self._masks("pancreas_ct")[:_PEER_CASES]]
+        yield from _scores("hndf-med", [result.surface for result in results], results)
+        for name in self._peers:
+            peer = getattr(peers, name)()
+            fits = [peers.fitted(peer, model.template, result.shape.mask) for result in results]
+            surfaces, seconds = zip(*fits, strict=True)
+            yield f"{name}, processor s a case", mean(seconds)
+            yield f"{name}, over ours", mean(seconds) / ours
+            yield from _scores(name, surfaces, results)
+
+    def _masks(self, folder: str, split: str = "test") -> list[Path]:
+        return sorted((self._data / folder).glob(f"{split}/*.nii.gz"))
+
+    def _register(self, masks: list[Path], out: Path | None = None, environment=None, **options: object) -> Cost:
+        call = Call("register", masks, OPTIONS[masks[0].parents[1].name] | options)
+        with TemporaryDirectory(dir=self._scratch) as folder:
+            return cost(call.command(out or Path(folder)), environment)
+
+
+def _scores(name: str, surfaces: list, results: list) -> Rows:
+    import numpy as np
+
+    from hndf_med.geometry.distance import distance_to
+    from hndf_med.geometry.voxelise import dice
+
+    def distance_mm(one, other) -> float:
+        return distance_to(other, one.sample(_SCORE_POINTS, np.random.default_rng(1))[0]).mean()
+
+    pairs = [(surface, result.shape) for surface, result in zip(surfaces, results, strict=True)]
+    both_ways = [(distance_mm(mesh, shape.surface) + distance_mm(shape.surface, mesh)) / 2 for mesh, shape in pairs]
+    yield f"{name}, Dice on the first {len(pairs)}", mean(dice(mesh, shape.mask) for mesh, shape in pairs)
+    yield f"{name}, mean surface distance, mm", mean(both_ways)
 
 
 def main() -> None:
+    parts = [name for name in vars(Bench) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("masks", type=Path)
-    parser.add_argument("--model", default="pancreas")
-    parser.add_argument("--label", nargs="+", default=[])
-    parser.add_argument("--ants")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--peers", nargs="*", choices=("greedy", "syn"), default=["greedy"])
     args = parser.parse_args()
-    cases = find_cases([args.masks], labels=args.label)
-    options = {"model": args.model} | ({"label": args.label} if args.label else {})
-    with TemporaryDirectory() as name:
-        scratch = Path(name)
-
-        def register(inputs: Path, out: str) -> float:
-            return cost(Call("register", inputs, options).command(scratch / out))[0]
-
-        register(cases[0].path, "compile")
-        one = np.median([register(case.path, f"one{k}") for k, case in enumerate(cases[:5])])
-        monai = np.median([cost(["-c", "import monai"])[0] for _ in range(3)])
-        each = np.median([register(args.masks, f"all{k}") for k in range(3)]) / len(cases)
-        print(f"one mask {one:.2f} s, {one / monai:.2f} times importing MONAI; {len(cases)} masks, {each:.3f} s each")
-        if args.ants:
-            folder = hndf_med.RegisteredFolder(scratch / "all0")
-            syn = np.mean([syn_seconds(args.ants, folder, case.name, scratch) for case in cases[:3]])
-            print(f"SyN {syn:.1f} s each, {syn / each:.0f} times as long")
+    with TemporaryDirectory() as scratch:
+        bench = Bench(args.data, Path(scratch), args.peers)
+        for part in (part for part in parts if part in args.only):
+            for title, value in getattr(bench, part)():
+                print(f"| {title} | {value:.3g} |", flush=True)
 
 
 if __name__ == "__main__":

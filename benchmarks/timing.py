@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from hndf_med.model.bundles import BUNDLES
 
@@ -23,11 +24,12 @@ class Call:
     """A job, its first argument if it has one, and its options other than `out`."""
 
     job: str
-    first: Path | None = None
+    first: Path | list[Path] | None = None
     options: dict[str, object] = field(default_factory=dict)
 
     def command(self, out: Path) -> list[object]:
-        words: list[object] = ["-m", "hndf_med", self.job.replace("_", "-"), *[self.first] * bool(self.first)]
+        first = self.first if isinstance(self.first, list) else [self.first] * bool(self.first)
+        words: list[object] = ["-m", "hndf_med", self.job.replace("_", "-"), *first]
         for name, value in {**self.options, "out": out}.items():
             flag = "no-" * (value is False) + name.strip("_").replace("_", "-")
             words += [f"--{flag}", *([] if isinstance(value, bool) else value if isinstance(value, list) else [value])]
@@ -44,12 +46,20 @@ class Call:
         return words
 
 
-def cost(arguments: list[object]) -> tuple[float, float]:
-    """The seconds that a new Python process takes, and its peak in GB. Linux counts in this process's peak so far."""
-    began, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+class Cost(NamedTuple):
+    seconds: float
+    peak_gb: float
+    processor_seconds: float
+
+
+def cost(arguments: list[object], environment: dict[str, str] | None = None) -> Cost:
+    """What a new Python process takes. Linux counts this process's peak so far into that one's."""
+    command = [sys.executable, *map(str, arguments)]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    began = time.perf_counter()
+    with subprocess.Popen(command, env=os.environ | (environment or {}), **streams) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status and not re.search(rb"^[1-9]\d* ok, ", output, re.MULTILINE):  # a batch may well fail a few cases
         raise SystemExit(output.decode())
-    return time.perf_counter() - began, usage.ru_maxrss / 1e6
+    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1e6, usage.ru_utime + usage.ru_stime)
