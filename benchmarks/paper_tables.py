@@ -1,6 +1,6 @@
 """The paper's Tables 1, 2, 4 and 5 on public data, beside its published rows.
 
-    python benchmarks/paper_tables.py TABLE... --pancreas pancreas_ct --liver liver_lits --out DIR
+    python benchmarks/paper_tables.py TABLE... [--pancreas pancreas_ct] [--liver liver_lits] --out DIR [--device cuda]
 
 Each data folder holds train/ and test/. The tables share their models, fits and scores, which are kept in DIR, so an
 interrupted run goes on where it stopped. Use a new DIR after a change to the code. docs/paper.md says how the
@@ -29,56 +29,68 @@ _DIGITS = {"si": 0, "seconds": 1}
 
 @dataclass(frozen=True)
 class Method:
-    """A way to fit. Without a `stage` the model is the shipped one; with it, a model of that one stage is trained."""
+    """A way to fit. Without `stages` the model is the shipped one; with them, a model is trained."""
 
     name: str
-    stage: Stage | None
+    stages: tuple[Stage, ...]
     fit: FitSettings
+
+
+def as_voxels(stage: Stage) -> Stage:
+    """With about as many features as the triplanes, which are optimised in steps as smooth."""
+    side = 2.5 * stage.texel ** (2 / 3)
+    return replace(stage, decoder="voxel", texel=side, upsampling=1, smoothing=stage.smoothing * stage.texel / side)
+
+
+def as_vector(stage: Stage) -> Stage:
+    return replace(stage, decoder="vector", texel=5, upsampling=1, smoothing=12)
 
 
 _recipe = ConfigParser()
 _recipe.read_config(BUNDLES / "representation/configs/paper.yaml")
-[_STAGE], _FIT = _recipe.get_parsed_content("architecture").stages, _recipe.get_parsed_content("fit")
+_STAGES = tuple(_recipe.get_parsed_content("architecture").stages)
+_FIT = _recipe.get_parsed_content("fit")
 
-DEFAULT = Method("default", None, FitSettings())
-RECIPE = Method("recipe", _STAGE, _FIT)
-LOCAL = Method("local", _STAGE, replace(_FIT, hybrid=replace(_FIT.hybrid, grid=False)))
-WITH_MESH = Method("with_mesh", _STAGE, replace(_FIT, levels=FitSettings().levels[-1:]))
-# Voxels of this size give a shape about as many features as its triplanes have.
-VOXEL = Method("voxel", replace(_STAGE, decoder="voxel", texel=3, smoothing=4.8), _FIT)
-VECTOR = Method("vector", replace(_STAGE, decoder="vector", texel=5), _FIT)
+DEFAULT = Method("default", (), FitSettings())
+RECIPE = Method("recipe", _STAGES, _FIT)
+LOCAL = Method("local", _STAGES, replace(_FIT, hybrid=replace(_FIT.hybrid, grid=False)))
+WITH_MESH = Method("with_mesh", _STAGES, replace(_FIT, levels=FitSettings().levels[-1:]))
+VOXEL = Method("voxel", tuple(map(as_voxels, _STAGES)), _FIT)
+VECTOR = Method("vector", tuple(map(as_vector, _STAGES)), _FIT)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Each column, a measure of one output on one split, is given for the pancreas and then for the liver."""
+    """Some `measures` of one `output` of `register`. A published row gives each for the pancreas and then the liver."""
 
     title: str
-    columns: dict[str, tuple[str, str, str]]
+    output: str
+    measures: tuple[str, ...]
     published: dict[str, str]
     measured: dict[str, Method]
 
 
-_UNSEEN = {"CD": ("test", "implicit", "cd"), "NC": ("test", "implicit", "nc")}
 _OURS = {"Here, the paper's recipe": RECIPE, "Here, by default": DEFAULT}
 TABLES = {
     "1": Table(
-        "Representation of training shapes, and reconstruction of unseen ones",
-        {"Training CD": ("train", "implicit", "cd"), "Training NC": ("train", "implicit", "nc"), **_UNSEEN},
+        "Reconstruction of unseen shapes",
+        "implicit",
+        ("cd", "nc"),
         {
-            "DeepSDF": "0.342 0.232 0.927 0.876 0.711 0.539 0.898 0.866",
-            "NFD": "0.200 0.168 0.969 0.884 0.080 0.118 0.982 0.898",
-            "AtlasNet": "4.5 1.76 0.733 0.836 8.08 3.46 0.703 0.823",
-            "DIT": "0.349 0.303 0.929 0.878 0.63 0.509 0.903 0.87",
-            "DIF-Net": "0.568 0.122 0.979 0.894 4.18 1.58 0.756 0.832",
-            "NDF": "0.315 0.291 0.933 0.883 0.512 0.476 0.917 0.873",
-            "HNDF": "0.133 0.266 0.965 0.889 0.082 0.116 0.961 0.885",
+            "DeepSDF": "0.711 0.539 0.898 0.866",
+            "NFD": "0.080 0.118 0.982 0.898",
+            "AtlasNet": "8.08 3.46 0.703 0.823",
+            "DIT": "0.63 0.509 0.903 0.87",
+            "DIF-Net": "4.18 1.58 0.756 0.832",
+            "NDF": "0.512 0.476 0.917 0.873",
+            "HNDF": "0.082 0.116 0.961 0.885",
         },
         _OURS,
     ),
     "2": Table(
         "Registration of unseen shapes",
-        {name: ("test", "meshes", name.lower()) for name in ("CD", "NC", "SI")},
+        "meshes",
+        ("cd", "nc", "si"),
         {
             "AtlasNet": "8.08 3.46 0.703 0.823 5860 29.5",
             "DIT": "0.677 0.528 0.893 0.868 346 11.8",
@@ -90,7 +102,8 @@ TABLES = {
     ),
     "4": Table(
         "Reconstruction by kind of supervision",
-        _UNSEEN,
+        "implicit",
+        ("cd", "nc"),
         {
             "no global supervision": "0.264 0.368 0.932 0.877",
             "hybrid": "0.082 0.116 0.961 0.885",
@@ -105,7 +118,8 @@ TABLES = {
     ),
     "5": Table(
         "Reconstruction by kind of features",
-        _UNSEEN,
+        "implicit",
+        ("cd", "nc"),
         {
             "vector": "0.512 0.476 0.917 0.873",
             "triplane": "0.082 0.116 0.961 0.885",
@@ -121,61 +135,81 @@ class Organ:
     name: str
     data: Path
     out: Path
+    device: str
 
     def shapes(self, split: str) -> Path:
         write_smoothed(self.data / split, ["all"], self.out / "smoothed" / split)
         return self.out / "smoothed" / split
 
-    def model(self, stage: Stage | None) -> str | Path:
-        if stage is None:
+    def model(self, stages: tuple[Stage, ...]) -> str | Path:
+        if not stages:
             return self.name
-        folder, architecture = self.out / "models" / stage.decoder, Architecture(stages=(stage,))
         return hndf_med.train(
-            self.shapes("train"), out=folder, organ=self.name, architecture=architecture, generator=False
+            self.shapes("train"),
+            out=self.out / "models" / stages[0].decoder,
+            organ=self.name,
+            architecture=Architecture(stages=stages),
+            generator=False,
+            device=self.device,
         )
 
-    def scores(self, method: Method, split: str, output: str) -> dict[str, float]:
-        """The means over the cases, how many cases `failed`, and the processor's `seconds` for each."""
-        folder = self.out / method.name / split
+    def scores(self, method: Method, output: str) -> dict[str, float]:
+        """The means over the test cases, how many cases `failed`, and the processor's `seconds` for each."""
+        folder = self.out / method.name
         if not (folder / "cost.json").exists():
             shutil.rmtree(folder, ignore_errors=True)  # cases that were skipped would not be timed
-            shapes, model, began = self.shapes(split), self.model(method.stage), time.process_time()
-            result = hndf_med.register(shapes, model=model, out=folder / "fits", implicit=True, fit=method.fit)
-            cost = {"failed": len(result.failed), "seconds": (time.process_time() - began) / len(result.cases)}
+            cost = self._register(method, folder / "fits")
             (folder / "cost.json").write_text(json.dumps(cost))
+
         if not (folder / output / "cohort.csv").exists():
-            hndf_med.evaluate(
-                folder / "fits" / output, masks=self.data / split, label="all", paper=True, out=folder / output
-            )
+            masks = self.data / "test"
+            hndf_med.evaluate(folder / "fits" / output, masks=masks, label="all", paper=True, out=folder / output)
         means = {row["measure"]: float(row["value"]) for row in read_table(folder / output / "cohort.csv")}
         return means | json.loads((folder / "cost.json").read_text())
 
+    def _register(self, method: Method, out: Path) -> dict[str, float]:
+        shapes = self.shapes("test")
+        model = self.model(method.stages)
+
+        began = time.process_time()
+        result = hndf_med.register(shapes, model=model, out=out, implicit=True, fit=method.fit, device=self.device)
+        return {"failed": len(result.failed), "seconds": (time.process_time() - began) / len(result.cases)}
+
 
 def markdown(table: Table, organs: list[Organ]) -> str:
-    def measured(method: Method, split: str, output: str, measure: str) -> str:
-        scores = [organ.scores(method, split, output) for organ in organs]
-        values = [f"{each[measure]:.{_DIGITS.get(measure, 3)}f}" for each in scores]
-        failures = [f" ({each['failed']} failed)" if each["failed"] else "" for each in scores]
-        return "; ".join(map(str.__add__, values, failures))
+    def published(figures: str, column: int) -> str:
+        return "; ".join(figures.split()[len(ORGANS) * column + ORGANS.index(organ.name)] for organ in organs)
 
-    columns = {**table.columns, "Seconds": (*list(table.columns.values())[-1][:2], "seconds")}
-    rows = [["Pancreas; liver", *columns], ["---"] * (1 + len(columns))]
-    for name, text in table.published.items():
-        figures = text.split()
-        rows.append([f"Published, {name}", *map("{}; {}".format, figures[::2], figures[1::2]), ""])
+    def measured(method: Method, measure: str) -> str:
+        return "; ".join(_cell(organ.scores(method, table.output), measure) for organ in organs)
+
+    header = ["; ".join(organ.name for organ in organs).capitalize(), *map(str.upper, table.measures), "Seconds"]
+    rows = [header, ["---"] * len(header)]
+    for name, figures in table.published.items():
+        rows.append([f"Published, {name}", *(published(figures, column) for column in range(len(table.measures))), ""])
     for name, method in table.measured.items():
-        rows.append([name, *(measured(method, *column) for column in columns.values())])
-    floors = (measured(RECIPE, *of[:2], "cd_floor") if of[2] == "cd" else "" for of in columns.values())
-    return "\n".join(f"| {' | '.join(row)} |" for row in [*rows, ["Here, the floor of CD", *floors]])
+        rows.append([name, *(measured(method, measure) for measure in (*table.measures, "seconds"))])
+    rows.append(["Here, the floor of CD", measured(RECIPE, "cd_floor"), *[""] * len(table.measures)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _cell(scores: dict[str, float], measure: str) -> str:
+    failures = f" ({scores['failed']} failed)" if scores["failed"] else ""
+    return f"{scores[measure]:.{_DIGITS.get(measure, 3)}f}{failures}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="+", choices=TABLES)
-    for name in (*ORGANS, "out"):
-        parser.add_argument(f"--{name}", type=Path, required=True)
+    for name in ORGANS:
+        parser.add_argument(f"--{name}", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
-    organs = [Organ(name, getattr(args, name), args.out / name) for name in ORGANS]
+
+    organs = [Organ(name, data, args.out / name, args.device) for name in ORGANS if (data := getattr(args, name))]
+    if not organs:
+        parser.error("give --pancreas, --liver or both")
     for number in args.tables:
         print(f"\nTable {number}: {TABLES[number].title}\n\n{markdown(TABLES[number], organs)}", flush=True)
 
