@@ -1,4 +1,3 @@
-import gc
 import logging
 import os
 import shutil
@@ -7,6 +6,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -26,21 +26,19 @@ LONGEST_FIRST = (
     "test_tetrahedra",
     "test_training",
     "test_ranks",
-    "test_several_organs_training",
-    "test_report_browser",
-    "test_devices",
-    "test_generation",
     "test_published_accuracy",
+    "test_several_organs_training",
+    "test_devices",
     "test_any_anatomy",
-    "test_tutorial",
-    "test_bundles",
-    "test_transforms",
+    "test_generation",
     "test_registration",
-    "test_privacy",
     "test_real_study",
-    "test_api",
-    "test_tetrahedra_files",
+    "test_transforms",
+    "test_tutorial",
     "test_several_organs",
+    "test_api",
+    "test_registration_page",
+    "test_page_figures",
 )
 
 
@@ -49,8 +47,10 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or every full collection would walk through all that torch, MONAI and VTK have imported
+def pytest_configure():
+    from hndf_med.process import tune_process
+
+    tune_process()
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -119,6 +119,13 @@ def clubs(tmp_path_factory):
         write_landmarks(folder / f"landmarks/case{seed}.mrk.json", {"tip": tip[None]})
     save(folder / "masks/empty.nii.gz", np.zeros((5, 5, 5), np.uint8))
     return folder
+
+
+@pytest.fixture(scope="module")
+def coarse_distances():
+    """New templates get an eighth of the distances, which is plenty for a smooth organ."""
+    with patch("hndf_med.training.untrained._SDF_RESOLUTION", 48):
+        yield 48
 
 
 @pytest.fixture

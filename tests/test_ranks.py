@@ -16,8 +16,14 @@ pytestmark = pytest.mark.entry_points
 # Runs a module as `python -m` would, and says on which rank each case is read and fitted.
 NOTING = """
 import os, runpy, sys
+from hndf_med.process import tune_process
+
+tune_process()
 from hndf_med.registration import register
 from hndf_med.shapes import load
+from hndf_med.training import untrained
+
+untrained._SDF_RESOLUTION = int(sys.argv.pop(1))
 
 def note(module, name, verb):
     function = getattr(module, name)
@@ -34,11 +40,11 @@ runpy.run_module(sys.argv.pop(1), run_name="__main__")
 
 
 @pytest.fixture
-def shared(torchrun):
+def shared(torchrun, coarse_distances):
     """Runs a module on two ranks, holds each of `verbs` to once a case with work for both, and gives the output."""
 
     def run(*arguments, cases, verbs):
-        output = torchrun("--no-python", sys.executable, "-c", NOTING, *arguments)
+        output = torchrun("--no-python", sys.executable, "-c", NOTING, str(coarse_distances), *arguments)
         for verb in verbs:
             done = [line.split()[2:] for line in output.splitlines() if line.startswith(f"did {verb} ")]
             assert sorted(case for case, _ in done) == cases and {rank for _, rank in done} == {"0", "1"}

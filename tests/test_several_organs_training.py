@@ -28,6 +28,8 @@ from hndf_med.training import privacy
 from hndf_med.training.anatomy import assembled, require_seen_together
 from hndf_med.training.case_list import case_list_path
 
+pytestmark = [pytest.mark.usefixtures("coarse_distances"), pytest.mark.filterwarnings("ignore:parsing config_file")]
+
 LABELS = ["club=1+2", "twin=5"]
 QUICK = {
     "architecture": Architecture(vertices=500),

@@ -29,6 +29,8 @@ from hndf_med.training.landmarks import without_personal_landmarks
 from hndf_med.training.patients import Patient
 from hndf_med.training.run import Run
 
+pytestmark = pytest.mark.usefixtures("coarse_distances")
+
 QUICK = {
     "architecture": Architecture(vertices=600),
     "representation": TrainSettings(averaging_rounds=1, epochs=8, guide_epochs=10),
@@ -149,7 +151,7 @@ def test_a_truncated_model_is_trained_again(clubs, folder, tmp_path, monkeypatch
     (broken / "models/model.pt").write_bytes((folder / "models/model.pt").read_bytes()[:1000])
     model = load_organ_model(folder)
     monkeypatch.setattr(train_organ, "train_representation", lambda organ, cohort, *_, **__: (model, cohort))
-    trained(clubs, broken)
+    train(sorted(clubs.glob("masks/case[0-3]*")), out=broken, label="all", generator=False)
     assert load_organ_model(broken).hash == model.hash
 
 
@@ -202,7 +204,7 @@ def test_a_diverging_loss_stops_in_one_line_and_is_not_saved(tmp_path, monkeypat
 
 @pytest.mark.parametrize("features", ["voxel", "vector"])
 def test_other_features_train_and_register_but_have_no_generator(features, clubs, tmp_path):
-    stages = (Stage(decoder=features, texel=6, margin=0.3, steps=3, smoothing=1),)
+    stages = (Stage(decoder=features, texel=9, margin=0.3, steps=3, smoothing=1),)
     options = {"out": tmp_path / "model", "label": "all", "architecture": Architecture(stages=stages, vertices=400)}
     with pytest.raises(InputError, match="needs triplanes"):
         train(clubs / "masks", **options)
