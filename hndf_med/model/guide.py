@@ -19,6 +19,8 @@ GUIDE_POINTS = 2048
 
 _WIDTHS = (24, 48, 64, 96)  # each level has a quarter of the points of the one before
 _NEIGHBOURS = 10
+_INPUTS = 18  # a position and a normal, and the normal's local mean and gradient
+_SHIFT_UNIT = 0.2  # in model space: about how far a posed point lies from its place
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Guide(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         pairs = list(pairwise(_WIDTHS))
-        self.embed = nn.ModuleList(nn.Linear(18, width) for width in _WIDTHS)
+        self.embed = nn.ModuleList(nn.Linear(_INPUTS, width) for width in _WIDTHS)
         self.down: Any = nn.ModuleList(nn.ModuleList(_Convolution(width) for _ in range(2)) for width in _WIDTHS)
         self.up = nn.ModuleList(_Convolution(width) for width in _WIDTHS[:-1])
         self.widen = nn.ModuleList(nn.Linear(narrow, wide) for narrow, wide in pairs)
@@ -69,8 +71,8 @@ class Guide(nn.Module):
         skips = []
         for level, near in enumerate(near.to(points.device) for near in neighbours.levels):
             stencils = _stencils(geometry[:, :3], near)
-            # The gradient of the normals is the curvature at this level's scale.
-            own = self.embed[level](torch.cat([geometry, 2 * (stencils @ geometry[near][..., 3:]).flatten(1)], dim=1))
+            curvature = stencils @ geometry[near][..., 3:]  # the gradient of the normals, at this level's scale
+            own = self.embed[level](torch.cat([geometry, 2 * curvature.flatten(1)], dim=1))
             features = own if features is None else own + self.widen[level - 1](_pool(features))
             for block in self.down[level]:
                 features = block(features, near, stencils)
@@ -81,7 +83,7 @@ class Guide(nn.Module):
             features = self.up[level](skip + self.narrow[level](features).repeat_interleave(4, 0), near, stencils)
 
         shifts: Tensor = self.head(features)
-        return points + 0.2 * shifts
+        return points + _SHIFT_UNIT * shifts
 
 
 def _pool(values: Tensor) -> Tensor:

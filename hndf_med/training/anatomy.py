@@ -95,8 +95,10 @@ def _parted(organs: Sequence[OrganModel]) -> list[OrganModel]:
 
 def _escape(one: Surface, other: Surface, clearance_mm: float) -> Points:
     """A shift of `one` toward having that clearance from `other`. Zero once it has half of it."""
-    low, high = other.vertices.min(0) - clearance_mm, other.vertices.max(0) + clearance_mm
-    points = one.vertices[((low < one.vertices) & (one.vertices < high)).all(1)]
+    low, high = other.bounds
+    is_near = (low - clearance_mm < one.vertices) & (one.vertices < high + clearance_mm)
+    points = one.vertices[is_near.all(1)]
+
     distances_mm, _, closest = closest_points(other, points, slack=0.1)
     signs = np.where(contains(other, points), -1, 1)
 

@@ -30,7 +30,8 @@ def averaged_model(model: OrganModel, fits: Sequence[CoarseFit], architecture: A
 
 def _mean_shape_mm(model: OrganModel, fits: Sequence[CoarseFit]) -> Points:
     """The mean of the aligned fits, centred, at the patients' mean size and orientation."""
-    aligned, to_patients = [], []
+    aligned = []
+    to_patients = []
     for fit in fits:
         placing = best_similarity(fit.vertices, model.template.vertices)
         aligned.append(apply_affine(placing, fit.vertices))

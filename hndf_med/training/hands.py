@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter
 
 from hndf_med.errors import InputError
 from hndf_med.geometry.spaces import Array, Points
+from hndf_med.training.patients import Patient, observe
 
 _BINS = 16
 _REACH = 2.0  # of the bins from the organ's centre, in root-mean-square radii
@@ -43,6 +44,10 @@ def surface_density(points: Points) -> Array:
     scaled = centred / np.sqrt(centred.var(0).sum())
     counts = np.histogramdd(scaled, _BINS, [(-_REACH, _REACH)] * 3)[0]
     return np.asarray(gaussian_filter(counts / len(points), 1))
+
+
+def density_of(patient: Patient) -> Array:
+    return surface_density(observe(patient).cloud.points)
 
 
 def other_hand(densities: Mapping[str, Array]) -> dict[str, str]:

@@ -56,7 +56,7 @@ def mean_landmarks(template: Surface, fits: Sequence[CoarseFit]) -> dict[str, Po
 def _mean_band(bands: Sequence[Points]) -> Points:
     """Start from the most central band, and move each point to the mean of all that it is matched with."""
     candidates = bands[:_CENTRAL_CANDIDATES]
-    mean = min(candidates, key=lambda band: sum(_chamfer_distance(band, other) for other in candidates))
+    mean = min(candidates, key=lambda band: sum(_band_distance(band, other) for other in candidates))
 
     for _ in range(_MATCHING_ROUNDS):
         sums = np.zeros_like(mean)
@@ -71,6 +71,7 @@ def _mean_band(bands: Sequence[Points]) -> Points:
     return mean
 
 
-def _chamfer_distance(one: Points, other: Points) -> float:
+def _band_distance(one: Points, other: Points) -> float:
+    """The mean distance to the other band's nearest point, summed over both directions."""
     distances = cdist(one, other)
     return float(distances.min(0).mean() + distances.min(1).mean())

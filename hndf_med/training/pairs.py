@@ -17,7 +17,7 @@ from hndf_med.settings import Side
 from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
 from hndf_med.training.cohort import Cohort
-from hndf_med.training.hands import mirrored_minority, surface_density
+from hndf_med.training.hands import density_of, mirrored_minority, surface_density
 from hndf_med.training.patients import Patient, observe
 from hndf_med.training.run import shared_map
 
@@ -30,11 +30,10 @@ _logger = logging.getLogger(__name__)
 
 def other_hand_cases(cohort: Cohort, template: Shape | None) -> list[str]:
     """A first guess, with no model: the cases of the rarer hand, or of the one that a given template is not."""
-    densities = shared_map(lambda patient: surface_density(observe(patient).cloud.points), cohort.patients)
+    densities = shared_map(density_of, cohort.patients)
     if template:
-        is_rarer = mirrored_minority(
-            np.stack([*densities, surface_density(Cloud.on(template.surface, template.cuts).points)])
-        )
+        of_template = surface_density(Cloud.on(template.surface, template.cuts).points)
+        is_rarer = mirrored_minority(np.stack([*densities, of_template]))
         is_other = is_rarer[:-1] != is_rarer[-1]
     else:
         is_other = mirrored_minority(np.stack(densities))
@@ -94,8 +93,10 @@ def _named_side(name: str) -> int:
 
 
 def _votes_of_places(own_mm: Array, other_mm: Array) -> Array:
-    """One for each two cases of different hands, by which lies further left. Origins may be anywhere, so few count
-    only if the two hands lie on either side of the origin."""
+    """One for each two cases of different hands, by which lies further left.
+
+    Origins may be anywhere, so a few votes count only if the two hands lie on either side of the origin.
+    """
     votes = np.sign(own_mm[:, None] - other_mm).ravel()
     is_astride = (own_mm[:, None] * other_mm < 0).all()
     return np.asarray(votes * (is_astride or len(votes) >= _FEWEST_COMPARISONS))

@@ -17,11 +17,11 @@ from hndf_med.training.coarse_fit import coarse_fits
 from hndf_med.training.cohort import Cohort, same_shapes
 from hndf_med.training.from_shape import model_from_shape
 from hndf_med.training.guide import train_guide
-from hndf_med.training.hands import other_hand, surface_density
+from hndf_med.training.hands import density_of, other_hand
 from hndf_med.training.joint import train_jointly
 from hndf_med.training.norms import cohort_norms, unusual_cases
 from hndf_med.training.pairs import in_one_hand, other_hand_cases, rechecked_hands, template_side
-from hndf_med.training.patients import Patient, observe
+from hndf_med.training.patients import Patient
 from hndf_med.training.private_prior import private_prior
 from hndf_med.training.run import Run, shared_map
 from hndf_med.training.start import starting_model
@@ -87,7 +87,7 @@ def train_representation(
 
 
 def _other_hand(cohort: Cohort) -> dict[str, str]:
-    densities = shared_map(lambda patient: surface_density(observe(patient).cloud.points), cohort.patients)
+    densities = shared_map(density_of, cohort.patients)
     return other_hand(dict(zip(cohort.names, densities, strict=True)))
 
 

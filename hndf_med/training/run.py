@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -42,6 +43,12 @@ def shared_map(function: Callable[[Item], Result], items: Sequence[Item], descri
 def _rate_share(step: int, steps: int) -> float:
     """A linear warm-up, then (1 + cos(pi t)) / 2."""
     return float(min((step + 1) / (_WARM_UP * steps), (1 + np.cos(np.pi * step / steps)) / 2))
+
+
+def _are_finite(parameters: Sequence[Tensor]) -> bool:
+    """Of those that the last step changed."""
+    sums = [parameter.detach().sum() for parameter in parameters if parameter.grad is not None]
+    return bool(torch.stack(sums).cpu().isfinite().all())
 
 
 @dataclass(frozen=True)
@@ -116,8 +123,7 @@ class Run:
                 group["lr"] = rate * _rate_share(step, steps)
             optimiser.step()
 
-            changed = [parameter.detach().sum() for parameter in parameters if parameter.grad is not None]
-            if not (np.isfinite(losses[-1]) and torch.stack(changed).cpu().isfinite().all()):
+            if not (np.isfinite(losses[-1]) and _are_finite(parameters)):
                 raise InputError(f"The {name} training diverged at step {step + 1}. Lower its learning rate.")
 
             if rank() == 0 and time.monotonic() - saved_at > _SAVE_EVERY_S:
@@ -125,9 +131,9 @@ class Run:
                 write_state(self.folder / f"{name}-steps.pt", *_CHECKPOINT, state | {"losses": losses})
                 saved_at = time.monotonic()
 
-        stretch = max(-(-steps // _CURVE_POINTS), 1)
-        for start in range(0, steps, stretch):
-            self.history.append({"stage": name, "step": start, "loss": float(np.mean(losses[start : start + stretch]))})
+        span = max(ceil(steps / _CURVE_POINTS), 1)
+        for start in range(0, steps, span):
+            self.history.append({"stage": name, "step": start, "loss": float(np.mean(losses[start : start + span]))})
 
     def _resume(self, name: str, optimiser: torch.optim.Optimizer, parameters: Sequence[Tensor]) -> list[float]:
         """Put the optimiser and its parameters back where they were last saved, and give the losses up to there."""

@@ -14,7 +14,7 @@ from hndf_med.model.implicit import spherical_level_set
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.pose import find_pose
 from hndf_med.settings import Architecture
-from hndf_med.training.hands import surface_density
+from hndf_med.training.hands import density_of
 from hndf_med.training.patients import Patient, observe
 from hndf_med.training.run import shared_map
 from hndf_med.training.untrained import model_around
@@ -27,7 +27,7 @@ _NEARLY_ALL = 0.8  # a narrow hole is anatomy if this share of the cohort has it
 
 def starting_model(organ: str, patients: Sequence[Patient], architecture: Architecture) -> OrganModel:
     """A blend of the cohort, which favours no patient. Blending melts rings and walls, so else its central case."""
-    holes, narrow_holes, thicknesses = np.transpose(shared_map(_build, patients))
+    holes, narrow_holes, thicknesses = np.transpose(shared_map(_holes_and_thickness, patients))
     usual = np.quantile(holes, 0.5, method="higher")
     genus = int(max(usual, np.quantile(narrow_holes, 1 - _NEARLY_ALL, method="lower")))
 
@@ -42,7 +42,7 @@ def starting_model(organ: str, patients: Sequence[Patient], architecture: Archit
     raise InputError("No case is one clean piece with the cohort's usual holes. Give one that is as `template=`.")
 
 
-def _build(patient: Patient) -> tuple[int, int, float]:
+def _holes_and_thickness(patient: Patient) -> tuple[int, int, float]:
     """Its holes, the same with the narrow ones, and its mean thickness 2 V / A in radii."""
     surface = patient.load()[0].surface
     narrow_holes = hole_count(surface, PINHOLE)
@@ -51,7 +51,7 @@ def _build(patient: Patient) -> tuple[int, int, float]:
 
 
 def _most_central_first(patients: Sequence[Patient]) -> list[int]:
-    densities = np.stack([surface_density(observe(patient).cloud.points).ravel() for patient in patients])
+    densities = np.stack([density_of(patient).ravel() for patient in patients])
     return list(np.argsort(np.linalg.norm(densities - densities.mean(0), axis=1), kind="stable"))
 
 
