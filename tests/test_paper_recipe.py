@@ -78,3 +78,11 @@ def test_joint_training_changes_every_decoder_that_the_fits_reach(model, tmp_pat
 
     before, after = model.flow.state_dict(), stored.flow.state_dict()
     assert [name for name in before if torch.equal(before[name], after[name])] == ["stages.2.normals"]
+
+
+def test_a_finer_stage_joins_an_sdf_fit_later(model):
+    shape = PosedSamples.of(model, bent(model, 0.03)[1], np.eye(4))
+    [first_step] = fit_hybrid(model, [shape], HybridSettings(steps=1, points=100))
+    [whole] = fit_hybrid(model, [shape], HybridSettings(steps=4, points=100))
+    assert [bool(planes.any()) for planes in first_step] == [True, False, False]
+    assert all(planes.any() for planes in whole)

@@ -19,6 +19,7 @@ from hndf_med.shapes.shape import Shape
 from hndf_med.threads import Gatherer
 
 _GRID_NODES = 10  # a side, in one step: enough to hold the flow as a whole
+_JOINING = 0.6  # the share of the steps that is divided among the stages, each of which joins at the start of its part
 _EXTRA_SPREADS = (0.05, 0.015, 0.015, 0.005, 0.005, 0.005)  # in radii. The closest still count under a tight clamp
 
 _gatherer: Gatherer["PosedSamples", Code] = Gatherer()
@@ -67,7 +68,10 @@ def fit_samples(model: OrganModel, shape: PosedSamples, settings: HybridSettings
 
 
 def fit_hybrid(model: OrganModel, shapes: Sequence[PosedSamples], settings: HybridSettings) -> list[Code]:
-    """Each shape's triplanes: all stages at once, from planes of zeros.
+    """Each shape's triplanes, from planes of zeros.
+
+    The stages join in turn, coarsest first. Otherwise a fine one squeezes spare template into a fin that no sample
+    sees, before a coarse one has drawn it back.
 
     The shapes must have as many samples each. They do not affect each other, and a GPU fits them side by side.
     """
@@ -83,18 +87,20 @@ def fit_hybrid(model: OrganModel, shapes: Sequence[PosedSamples], settings: Hybr
     optimiser = torch.optim.Adam(groups, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
 
-    def code() -> Code:
-        return [decoder.basis(stage) for decoder, stage in zip(decoders, weights, strict=True)]
+    def code(progress: float) -> Code:
+        joined = 1 + int(len(decoders) * progress / _JOINING)
+        return [decoder.basis(stage) for decoder, stage in zip(decoders[:joined], weights, strict=False)]
 
     for step in range(settings.steps):
+        progress = step / settings.steps
         picked = near[:, (in_turn + step * settings.points) % near.shape[1]]
-        loss = _loss(model, code(), picked, _subgrid(grid, rng), settings, step / settings.steps)
+        loss = _loss(model, code(progress), picked, _subgrid(grid, rng), settings, progress)
 
         optimiser.zero_grad()
         torch.autograd.backward(len(shapes) * loss)  # the sum, so that no gradient depends on the batch's size
         optimiser.step()
         schedule.step()
-    return list(zip(*(planes.detach() for planes in code()), strict=True))
+    return list(zip(*(planes.detach() for planes in code(1)), strict=True))
 
 
 def _subgrid(grid: Tensor, rng: np.random.Generator) -> Tensor:

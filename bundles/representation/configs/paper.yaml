@@ -21,6 +21,4 @@ fit:
     near_weight: 5
     last_clamp: 0.01
     learning_rate: 0.15
-    regularisation:
-      _target_: hndf_med.settings.Regularisation
-      total_variation: 0.1
+    deformation: 0.02
