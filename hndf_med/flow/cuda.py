@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hndf_med.flow.decoder import Decoder, FacingDecoder, MlpDecoder
+from hndf_med.flow.decoder import UNITS, Decoder, FacingDecoder, MlpDecoder
 from hndf_med.flow.lookup import frame_of
-from hndf_med.lanes import LANES
 
 
 @cache
@@ -66,7 +65,7 @@ class _Integrate(torch.autograd.Function):
         tables, weights, probes = ctx.saved_tensors
         d_points = d_ends.clone(memory_format=torch.contiguous_format)
         d_tables = torch.zeros_like(tables)
-        d_outputs = tables.new_zeros((len(tables), 3, LANES))
+        d_outputs = tables.new_zeros((len(tables), 3, UNITS))
 
         field = tables, tables[0].numel(), weights, ctx.frame
         with torch.cuda.device_of(d_points):

@@ -9,12 +9,12 @@ Triton reads annotations as its own types, so kernels have none.
 import triton
 import triton.language as tl
 
-from hndf_med import lanes
+from hndf_med.flow.decoder import UNITS
 
 BLOCK = 32  # points in one program
 
 _BLOCK = tl.constexpr(BLOCK)
-_LANES = tl.constexpr(lanes.LANES)
+_LANES = tl.constexpr(UNITS)
 
 
 @triton.jit

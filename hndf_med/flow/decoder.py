@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hndf_med.flow.planes import Layout, SmoothBasis, spline_matrix
-from hndf_med.lanes import LANES
 from hndf_med.settings import Stage
 
+UNITS = 8  # an MLP's hidden values, and its gates. The kernels read a texel of both as one vector
 NORMALS_RESOLUTION = 40  # nodes a side of the grid that holds the template's normals
 GATE_WAVELENGTH = 0.3  # in model space: how broad the patches of the gates' first, random bias are
 _GATE_SPREAD = 1.5  # of that bias, so that the gates start well open or well shut
@@ -74,14 +74,14 @@ class MlpDecoder(TriplaneDecoder):
 
     def __init__(self, stage: Stage, layout: Layout) -> None:
         super().__init__(stage, layout, channels=4)
-        values = torch.stack([nn.init.orthogonal_(torch.empty(self.channels, LANES)) for _ in range(3)])
+        values = torch.stack([nn.init.orthogonal_(torch.empty(self.channels, UNITS)) for _ in range(3)])
         self.first = nn.Parameter(torch.cat([values, torch.zeros_like(values)], dim=2))
 
-        noise = torch.randn(LANES, *self.layout.shape)
+        noise = torch.randn(UNITS, *self.layout.shape)
         self.bias = nn.Parameter(
             _GATE_SPREAD * SmoothBasis(self.layout.shape, GATE_WAVELENGTH / self.layout.texel)(noise)
         )
-        self.output = nn.Parameter(nn.init.orthogonal_(torch.empty(3, LANES)))
+        self.output = nn.Parameter(nn.init.orthogonal_(torch.empty(3, UNITS)))
 
     @property
     def mixing(self) -> Tensor:
@@ -92,14 +92,14 @@ class MlpDecoder(TriplaneDecoder):
         return super().features(torch.cat([planes, bias], dim=-3))
 
     def velocity(self, features: Tensor, points: Tensor) -> Tensor:
-        own, bias = self.fine_layout.sample(features, points).split([self.channels, LANES], dim=2)
+        own, bias = self.fine_layout.sample(features, points).split([self.channels, UNITS], dim=2)
         hidden = own.flatten(1) @ self.first.flatten(0, 1)
         return gated(hidden, bias.sum(1)) @ self.output.T
 
     def fused_inputs(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         """The first layer is linear, as is interpolation, so it can be applied to each plane beforehand."""
         features = self.features(planes).movedim(-3, -1)
-        opening = torch.eye(2 * LANES, device=planes.device)[LANES:]  # the bias goes to the gates
+        opening = torch.eye(2 * UNITS, device=planes.device)[UNITS:]  # the bias goes to the gates
         xy, xz, zy = (torch.cat([first, opening]) for first in self.first)
 
         row, column, _ = self.fine_layout.nodes
@@ -119,7 +119,7 @@ class FacingDecoder(TriplaneDecoder):
     def __init__(self, stage: Stage, layout: Layout) -> None:
         super().__init__(stage, layout, channels=6)
         self.normals = nn.Buffer(torch.zeros(3, *(NORMALS_RESOLUTION,) * 3))
-        self.spreading = nn.Buffer(torch.eye(LANES)[[0, 1, 2, 4, 5, 6]], persistent=False)
+        self.spreading = nn.Buffer(torch.eye(UNITS)[[0, 1, 2, 4, 5, 6]], persistent=False)
         self._facing: Tensor | None = None  # the normals as the CPU's kernels read them, made on first use
         self.register_load_state_dict_post_hook(_forget_facing)  # type: ignore[no-untyped-call]
 

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hndf_med.flow.decoder import GATE_WAVELENGTH, Decoder, gated, in_box
+from hndf_med.flow.decoder import GATE_WAVELENGTH, UNITS, Decoder, gated, in_box
 from hndf_med.flow.planes import Layout, SmoothBasis
-from hndf_med.lanes import LANES
 from hndf_med.settings import Stage
 
 _VECTOR_SIZE = 256  # as in NDF, whose figures are the paper's for a vector
@@ -27,7 +26,7 @@ class GriddedDecoder(Decoder):
         return in_box(features.movedim(3, 0), points / points.new_tensor(self.layout.half_box))
 
     def fused_inputs(self, planes: Tensor) -> tuple[Tensor, Tensor]:
-        return functional.pad(self.features(planes), (0, LANES - 3)), planes.new_empty(0)
+        return functional.pad(self.features(planes), (0, UNITS - 3)), planes.new_empty(0)
 
 
 class VoxelDecoder(GriddedDecoder):
@@ -35,12 +34,12 @@ class VoxelDecoder(GriddedDecoder):
 
     def __init__(self, stage: Stage, layout: Layout) -> None:
         super().__init__(stage, layout, (4, *layout.nodes))
-        values = nn.init.orthogonal_(torch.empty(4, LANES))
+        values = nn.init.orthogonal_(torch.empty(4, UNITS))
         self.first = nn.Parameter(torch.cat([values, torch.zeros_like(values)], dim=1))
 
-        noise = SmoothBasis(layout.nodes, GATE_WAVELENGTH / layout.texel)(torch.randn(LANES, *layout.nodes))
+        noise = SmoothBasis(layout.nodes, GATE_WAVELENGTH / layout.texel)(torch.randn(UNITS, *layout.nodes))
         self.bias = nn.Parameter(_GATE_SPREAD * noise.movedim(0, 3).contiguous() + _GATE_MEAN)
-        self.output = nn.Parameter(nn.init.orthogonal_(torch.empty(3, LANES)))
+        self.output = nn.Parameter(nn.init.orthogonal_(torch.empty(3, UNITS)))
 
     def features(self, planes: Tensor) -> Tensor:
         return gated(planes.movedim(-4, -1) @ self.first, self.bias) @ self.output.T

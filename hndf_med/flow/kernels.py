@@ -1,4 +1,4 @@
-"""Fused CPU kernels: look up the triplanes, decode the velocity and integrate it, eight points at a time.
+"""Fused CPU kernels: look up the triplanes, decode the velocity and integrate it, sixteen points at a time.
 
 One midpoint step is m = x + h/2 v(x), x' = x + h v(m). With J the Jacobian of v, its exact adjoint is
 
@@ -11,6 +11,7 @@ compiles.
 
 import numpy as np
 
+from hndf_med.flow.decoder import UNITS
 from hndf_med.flow.lookup import (
     Frame,
     Square,
@@ -26,27 +27,30 @@ from hndf_med.flow.lookup import (
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.vectors import dot, plus, scaled
 from hndf_med.kernel_cache.jit import inline, kernel
-from hndf_med.lanes import LANES, Lanes, lane, larger, numbers, total, where, zeros
-from hndf_med.lanes.memory import Triple, load, load_rows, store, store_rows
+from hndf_med.lanes import LANES, Lanes, lane, larger, lower_half, numbers, total, upper_half, where, zeros
+from hndf_med.lanes.memory import Triple, aligned_zeros, load, load_rows, store, store_rows
 
-_BACK = LANES // 2  # where in a texel of the facing decoder the velocity of the surface that faces away begins
-_GATES = LANES  # where in a texel of the MLP the gates begin
+_BACK = UNITS // 2  # where in a texel of the facing decoder the velocity of the surface that faces away begins
+
+# The MLP goes through a packet's points in several short loops, which a processor overlaps far better than one long
+# loop. Between them, each point's units and their three derivatives wait in rows of scratch memory.
+_SCRATCH = (4, LANES, LANES)
 
 
 @inline
-def _units(table: Array, square: Square, point: int, offset: int) -> Triple:
-    """`bilinear` for one of the eight points. Here the lanes are the MLP's hidden units."""
+def _units(table: Array, square: Square, point: int) -> Triple:
+    """`bilinear` for one of the points. Here the lanes are the MLP's hidden values, and then its gates."""
     down, across = strides_of(table)
-    at = int(lane(square[0], point)) + offset
+    at = int(lane(square[0], point))
     corners = load(table, at), load(table, at + across), load(table, at + down), load(table, at + down + across)
     return bilinear(corners[0], corners[1], corners[2], corners[3], lane(square[1], point), lane(square[2], point))
 
 
 @inline
-def _splat_units(table: Array, square: Square, point: int, offset: int, amount: Lanes) -> None:
+def _splat_units(table: Array, square: Square, point: int, amount: Lanes) -> None:
     """The adjoint of `_units`'s value."""
     down, across = strides_of(table)
-    start = int(lane(square[0], point)) + offset
+    start = int(lane(square[0], point))
     lower = amount * lane(square[1], point)
     for at, share in ((start, amount - lower), (start + down, lower)):
         right = share * lane(square[2], point)
@@ -55,11 +59,11 @@ def _splat_units(table: Array, square: Square, point: int, offset: int, amount: 
 
 
 @inline
-def _hidden(table: Array, planes: tuple[Square, ...], point: int, offset: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """The MLP's values or gates, with their derivatives per texel along x, y and z."""
-    xy = _units(table, planes[0], point, offset)
-    xz = _units(table, planes[1], point, offset)
-    zy = _units(table, planes[2], point, offset)
+def _hidden(table: Array, planes: tuple[Square, ...], point: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """The MLP's values and gates, with their derivatives per texel along x, y and z."""
+    xy = _units(table, planes[0], point)
+    xz = _units(table, planes[1], point)
+    zy = _units(table, planes[2], point)
     return xy[0] + xz[0] + zy[0], xy[1] + xz[1], xy[2] + zy[2], xz[2] + zy[1]
 
 
@@ -75,42 +79,69 @@ def _with_totals(vectors: Triple, point: int, terms: Triple) -> Triple:
 
 
 @inline
-def _mlp_velocity(table: Array, output: Array, frame: Frame, points: Triple) -> Triple:
+def _rows(output: Array) -> Triple:
+    """The output layer's three rows, each in both halves of the lanes."""
+    return lower_half(load(output, 0)), upper_half(load(output, 0)), upper_half(load(output, UNITS))
+
+
+@inline
+def _mlp_velocity(table: Array, output: Array, frame: Frame, points: Triple, scratch: Array) -> Triple:
     planes = squares(table, frame, place_in_planes(frame, points))
-    rows = load(output, 0), load(output, LANES), load(output, 2 * LANES)
+    for point in range(LANES):
+        store(scratch, point * LANES, _hidden(table, planes, point)[0])
+
+    for at in range(0, LANES * LANES, LANES):
+        value, gate = lower_half(load(scratch, at)), upper_half(load(scratch, at))
+        store(scratch, at, value * gate / (larger(gate, -gate) + 1) / 2)  # halved, since a total counts both halves
+
+    rows = _rows(output)
     velocity = zeros(), zeros(), zeros()
     for point in range(LANES):
-        gate = _hidden(table, planes, point, _GATES)[0]
-        active = _hidden(table, planes, point, 0)[0] * gate / (larger(gate, -gate) + 1)
-        velocity = _with_totals(velocity, point, scaled(active, rows))
+        velocity = _with_totals(velocity, point, scaled(load(scratch, point * LANES), rows))
     return velocity
 
 
 @inline
 def _mlp_pull_back(
-    table: Array, output: Array, frame: Frame, points: Triple, d_velocity: Triple, d_table: Array, d_output: Array
+    table: Array,
+    output: Array,
+    frame: Frame,
+    points: Triple,
+    d_velocity: Triple,
+    d_table: Array,
+    d_output: Array,
+    scratch: Array,
 ) -> Triple:
     place = place_in_planes(frame, points)
     planes = squares(table, frame, place)
-    rows = load(output, 0), load(output, LANES), load(output, 2 * LANES)
-    d_texels = zeros(), zeros(), zeros()
     for point in range(LANES):
-        value = _hidden(table, planes, point, 0)
-        gate = _hidden(table, planes, point, _GATES)
-        inverse = 1 / (larger(gate[0], -gate[0]) + 1)
-        opening = gate[0] * inverse  # softsign, whose derivative is inverse squared
+        hidden = _hidden(table, planes, point)
+        for part in range(4):
+            store(scratch, (part * LANES + point) * LANES, hidden[part])
+
+    rows = _rows(output)
+    d_rows = load(d_output, 0), load(d_output, LANES), load(d_output, 2 * LANES)
+    for point in range(LANES):
+        value, gate = lower_half(load(scratch, point * LANES)), upper_half(load(scratch, point * LANES))
+        inverse = 1 / (larger(gate, -gate) + 1)
+        opening = gate * inverse  # softsign, whose derivative is inverse squared
 
         d_own = lane(d_velocity[0], point), lane(d_velocity[1], point), lane(d_velocity[2], point)
-        for axis in range(3):
-            store(d_output, axis * LANES, load(d_output, axis * LANES) + value[0] * opening * d_own[axis])
+        d_rows = plus(d_rows, scaled(value * opening, d_own))
+        d_hidden = dot(rows, d_own) * where(numbers() < UNITS, opening, value * inverse * inverse)
+        store(scratch, point * LANES, d_hidden)
+    for axis in range(3):
+        store(d_output, axis * LANES, d_rows[axis])
 
-        d_active = dot(rows, d_own)
-        d_value = d_active * opening
-        d_gate = d_active * value[0] * inverse * inverse
+    for point in range(LANES):
         for square in planes:
-            _splat_units(d_table, square, point, 0, d_value)
-            _splat_units(d_table, square, point, _GATES, d_gate)
-        d_texels = _with_totals(d_texels, point, plus(scaled(d_value, value[1:]), scaled(d_gate, gate[1:])))
+            _splat_units(d_table, square, point, load(scratch, point * LANES))
+
+    d_texels = zeros(), zeros(), zeros()
+    for point in range(LANES):
+        at, part = point * LANES, LANES * LANES
+        slopes = load(scratch, at + part), load(scratch, at + 2 * part), load(scratch, at + 3 * part)
+        d_texels = _with_totals(d_texels, point, scaled(load(scratch, at), slopes))
     return d_texels[0] * place[0][2], d_texels[1] * place[1][2], d_texels[2] * place[2][2]
 
 
@@ -135,12 +166,11 @@ def _facing_velocity(table: Array, normals: Array, frame: Frame, points: Triple)
 
 
 @inline
-def _facing_plane_pull_back(table: Array, square: Square, normal: Lanes, d_velocity: Triple, d_table: Array) -> Triple:
+def _facing_plane_pull_back(table: Array, square: Square, normal: Lanes, d_velocity: Triple) -> Triple:
     """The gradients of the normal's component, and of the place down and across the plane."""
     side, sign = _facing_side(square, normal)
     value, by_row, by_column = lookup(table, side, 0)
     d_value = scaled(sign * normal, d_velocity)
-    splat(d_table, side, 0, d_value)
     return sign * dot(d_velocity, value), dot(d_value, by_row), dot(d_value, by_column)
 
 
@@ -152,9 +182,13 @@ def _facing_pull_back(
     place = place_in_planes(frame, points)
     planes = squares(table, frame, place)
     normal, by_x, by_y, by_z = trilinear(normals, frame, points)
-    xy = _facing_plane_pull_back(table, planes[0], normal[2], d_velocity, d_table)
-    xz = _facing_plane_pull_back(table, planes[1], normal[1], d_velocity, d_table)
-    zy = _facing_plane_pull_back(table, planes[2], normal[0], d_velocity, d_table)
+    for plane in range(3):
+        side, sign = _facing_side(planes[plane], normal[2 - plane])
+        splat(d_table, side, 0, scaled(sign * normal[2 - plane], d_velocity))
+
+    xy = _facing_plane_pull_back(table, planes[0], normal[2], d_velocity)
+    xz = _facing_plane_pull_back(table, planes[1], normal[1], d_velocity)
+    zy = _facing_plane_pull_back(table, planes[2], normal[0], d_velocity)
 
     d_normal = zy[0], xz[0], xy[0]
     return (
@@ -177,7 +211,7 @@ def integrate(
     """Where the points end, and with `keep` the probes that `adjoint` needs: each step's starts and midpoints."""
     ends = np.empty_like(points)
     probes = np.empty((len(points) + LANES) * 2 * steps * 3 * keep, np.float32)
-    _integrate(table, weights, frame, points, np.float32(time / steps), steps, ends, probes)
+    _integrate(table, weights, frame, points, np.float32(time / steps), steps, ends, probes, aligned_zeros(_SCRATCH))
     return ends, probes
 
 
@@ -186,15 +220,24 @@ def adjoint(
 ) -> tuple[Array, ...]:
     """The gradients of the points, the table and an MLP's output layer, given that of the points' ends."""
     d_points = d_ends.copy()
-    d_table = np.zeros_like(table)
+    d_table = aligned_zeros(table.shape)
     d_output = np.zeros((3, LANES), np.float32)
-    _adjoint(table, weights, frame, probes, np.float32(time / steps), steps, d_points, d_table, d_output)
-    return d_points, d_table, d_output
+    step = np.float32(time / steps)
+    _adjoint(table, weights, frame, probes, step, steps, d_points, d_table, d_output, aligned_zeros(_SCRATCH))
+    return d_points, d_table, d_output[:, :UNITS]
 
 
 @kernel
 def _integrate(
-    table: Array, weights: Array, frame: Frame, points: Points, step: float, steps: int, ends: Points, probes: Array
+    table: Array,
+    weights: Array,
+    frame: Frame,
+    points: Points,
+    step: float,
+    steps: int,
+    ends: Points,
+    probes: Array,
+    scratch: Array,
 ) -> None:
     kept = 0
     for first in range(0, len(points), LANES):
@@ -207,7 +250,7 @@ def _integrate(
                 kept += 3 * LANES
 
             if weights.ndim == 2:
-                velocity = _mlp_velocity(table, weights, frame, probe)
+                velocity = _mlp_velocity(table, weights, frame, probe, scratch)
             elif weights.ndim == 4:
                 velocity = _facing_velocity(table, weights, frame, probe)
             else:
@@ -230,6 +273,7 @@ def _adjoint(
     d_points: Points,
     d_table: Array,
     d_output: Array,
+    scratch: Array,
 ) -> None:
     for first in range(0, len(d_points), LANES):
         d_start = d_probe = load_rows(d_points, first)
@@ -239,7 +283,7 @@ def _adjoint(
             d_velocity = scaled(step, d_start) if half % 2 == 1 else scaled(step / np.float32(2), d_probe)
 
             if weights.ndim == 2:
-                d_probe = _mlp_pull_back(table, weights, frame, probe, d_velocity, d_table, d_output)
+                d_probe = _mlp_pull_back(table, weights, frame, probe, d_velocity, d_table, d_output, scratch)
             elif weights.ndim == 4:
                 d_probe = _facing_pull_back(table, weights, frame, probe, d_velocity, d_table)
             else:

@@ -16,6 +16,7 @@ from hndf_med.flow.decoder import Decoder, TriplaneDecoder
 from hndf_med.flow.lookup import frame_of
 from hndf_med.flow.ode import TO_PATIENT, solve
 from hndf_med.geometry.spaces import Array, Points
+from hndf_med.lanes.memory import aligned_zeros
 
 
 class Motion(NamedTuple):
@@ -98,7 +99,9 @@ class FusedLeg:
         flat = features.reshape(len(features), -1)
         if self._regions is not None:
             flat = (self._regions * flat).reshape(len(self._mixing), -1)
-        return np.reshape(flat.T @ self._mixing, self._table.shape)
+        table = aligned_zeros(self._table.shape)
+        np.matmul(flat.T, self._mixing, out=table.reshape(flat.shape[1], -1))
+        return table
 
     def _unmixed(self, d_table: Array) -> Array:
         """The adjoint of `_mixed`."""

@@ -1,4 +1,4 @@
-"""Interpolation for the fused kernels, eight points at a time: values, their derivatives per texel, and the adjoint."""
+"""Interpolation for the fused kernels, a packet at a time: values, their derivatives per texel, and the adjoint."""
 
 from typing import NamedTuple, TypeAlias
 

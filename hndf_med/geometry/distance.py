@@ -89,6 +89,12 @@ def _on_triangle(a: Vector, b: Vector, c: Vector) -> Vector:
 
 
 @inline
+def _from_zero(a: float, b: float, c: float) -> float:
+    """The number nearest to zero in the range that these three span."""
+    return min(max(0.0, min(min(a, b), c)), max(max(a, b), c))
+
+
+@inline
 def _box_gap(boxes: Array, node: int, point: Vector) -> float:
     """The squared distance to a node's box."""
     x = point[0] - min(max(point[0], boxes[node, 0]), boxes[node, 3])
@@ -133,7 +139,11 @@ def _closest(
                 continue
             for face in range(nodes[node, 0], nodes[node, 1]):
                 a, b, c = row(vertices, faces[face, 0]), row(vertices, faces[face, 1]), row(vertices, faces[face, 2])
-                offset = _on_triangle(minus(a, point), minus(b, point), minus(c, point))
+                a, b, c = minus(a, point), minus(b, point), minus(c, point)
+                gap = _from_zero(a[0], b[0], c[0]), _from_zero(a[1], b[1], c[1]), _from_zero(a[2], b[2], c[2])
+                if dot(gap, gap) >= best:  # even the triangle's own box is too far
+                    continue
+                offset = _on_triangle(a, b, c)
                 if dot(offset, offset) < best:
                     best, best_offset, triangles[index] = dot(offset, offset), offset, face
         distances[index] = math.sqrt(best)

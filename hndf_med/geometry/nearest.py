@@ -1,7 +1,7 @@
 """Nearest neighbours by position and normal, for points that move a little between searches.
 
 A fit makes some 200,000 searches. SciPy's tree has to be rebuilt whenever its points move and cannot start from
-the last answer. This one keeps its order and only refits its boxes, and eight queries descend it together.
+the last answer. This one keeps its order and only refits its boxes, and a packet of queries descends it as one.
 """
 
 import numpy as np
@@ -10,15 +10,16 @@ from scipy.spatial import KDTree
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.vectors import dot
 from hndf_med.kernel_cache.jit import inline, kernel
-from hndf_med.lanes import LANES, Lanes, anywhere, lane, larger, numbers, smaller, where, zeros
-from hndf_med.lanes.memory import as_indices, gather_padded, load, store
+from hndf_med.lanes import LANES, Lanes, anywhere, lane, larger, lower_half, numbers, smaller, where, zeros
+from hndf_med.lanes.memory import as_indices, gather_padded, load, load_rows, store
 
+_WIDTH = LANES // 2  # of a row: a position, a normal and two zeros
 _LEAF = 16  # the most rows in a box that is not split
 
 
 def oriented(points: Points, normals: Points, weight: float) -> Array:
     """Rows whose Euclidean distance counts a unit change of normal like `weight` of position."""
-    rows = np.zeros((len(points), LANES), np.float32)
+    rows = np.zeros((len(points), _WIDTH), np.float32)
     rows[:, :3] = points
     rows[:, 3:6] = weight * normals
     return rows
@@ -45,32 +46,29 @@ class Tree:
     def __init__(self, rows: Array) -> None:
         self._rows = rows
         leaves = 1 << ((len(rows) - 1) // _LEAF).bit_length()
-        self._boxes = np.empty((4 * leaves, LANES), np.float32)
-        _fit_boxes(rows, self._boxes)
+        self._boxes = np.empty((2 * leaves, LANES), np.float32)
+        _fit_boxes(rows.reshape(-1), self._boxes)
 
     def nearest(self, queries: Array, guesses: Array | None = None) -> Array:
         """The number of the nearest row to each query. Good guesses and queries in spatial order are quicker."""
         found = np.zeros(len(queries), np.int64) if guesses is None else guesses.astype(np.int64)
-        _search(self._rows, self._boxes, queries, found, np.empty(len(self._boxes), np.int32))
+        _search(self._rows, self._boxes, queries, found, np.empty(len(self._boxes) + 1, np.int32))
         return found
 
 
 @kernel
 def _fit_boxes(rows: Array, boxes: Array) -> None:
-    """Each node's low corner and high corner, as a heap: node k has the children 2k and 2k + 1."""
-    leaves = len(boxes) // 4
-    for node in range(2 * leaves - 1, 0, -1):
-        if node >= leaves:
-            source = rows
-            first, last = (node - leaves) * len(rows) // leaves, (node - leaves + 1) * len(rows) // leaves
-        else:
-            source = boxes
-            first, last = 4 * node, 4 * node + 4  # the two children's corners
-        low = high = load(source, first * LANES)
-        for k in range(first + 1, last):
-            low, high = smaller(low, load(source, k * LANES)), larger(high, load(source, k * LANES))
-        store(boxes, 2 * node * LANES, low)
-        store(boxes, (2 * node + 1) * LANES, high)
+    """Each node's low corner and its high corner negated, as a heap: node k has the children 2k and 2k + 1."""
+    leaves = len(boxes) // 2
+    share = len(rows) / _WIDTH / leaves
+    signs = where(numbers() < _WIDTH, 1, -1)
+    for leaf in range(leaves):
+        box = zeros() + np.inf
+        for row in range(int(leaf * share), int((leaf + 1) * share)):
+            box = smaller(box, signs * lower_half(load_rows(rows, row * _WIDTH)))
+        store(boxes, (leaves + leaf) * LANES, box)
+    for node in range(leaves - 1, 0, -1):
+        store(boxes, node * LANES, smaller(load(boxes, 2 * node * LANES), load(boxes, (2 * node + 1) * LANES)))
 
 
 @inline
@@ -78,7 +76,7 @@ def _gap_to_box(boxes: Array, node: int, queries: tuple[Lanes, ...]) -> Lanes:
     """The squared distance to a node's box."""
     square = zeros()
     for axis in range(6):
-        gap = queries[axis] - smaller(larger(queries[axis], boxes[2 * node, axis]), boxes[2 * node + 1, axis])
+        gap = larger(larger(boxes[node, axis] - queries[axis], queries[axis] + boxes[node, _WIDTH + axis]), 0)
         square = square + gap * gap
     return square
 
@@ -99,13 +97,13 @@ def _search(rows: Array, boxes: Array, queries: Array, found: Array, queue: Arra
 
     The search goes breadth first, since the processor can then test many boxes at once and has no branch to predict.
     """
-    leaves = len(boxes) // 4
+    leaves = len(boxes) // 2
     share = len(rows) / leaves  # exact, since `leaves` is a power of two
 
     for first in range(0, len(queries), LANES):
         count = min(LANES, len(queries) - first)
-        starts = as_indices(smaller(numbers(), count - 1) * LANES)
-        packet = gather_padded(queries, starts, first * LANES) + gather_padded(queries, starts, first * LANES + 3)
+        starts = as_indices(smaller(numbers(), count - 1) * _WIDTH)
+        packet = gather_padded(queries, starts, first * _WIDTH) + gather_padded(queries, starts, first * _WIDTH + 3)
 
         # Each query starts from the best of this packet's guesses and the last one's answers.
         best = zeros()

@@ -15,6 +15,8 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 # What a sum of lanes means is found by type, and not by a name that could be followed from the kernel.
 _LANES_FILES = sorted((Path(__file__).parents[1] / "lanes").glob("*.py"))
@@ -46,7 +48,25 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """The decorator for a part of a kernel. Python cannot call it, which saves most of the time of compiling it."""
-    return njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)(function)
+    options = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    return njit(error_model="numpy", pipeline_class=_PartCompiler, **options)(function)
+
+
+class _PartLibrary(JITCodeLibrary):
+    """A part runs only within kernels, so it needs neither optimising nor machine code of its own."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in ((self._shared_module, "linkonce_odr"), (self._final_module, "available_externally")):
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.linkage = linkage
+
+
+class _PartCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _PartLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
 
 
 @cache

@@ -1,9 +1,9 @@
 # mypy: disable-error-code="no-untyped-def, no-untyped-call, untyped-decorator"
-"""A vector of eight float32 for Numba kernels, and its arithmetic. `lanes.memory` moves it to and from arrays.
+"""A vector of sixteen float32 for Numba kernels, and its arithmetic. `lanes.memory` moves it to and from arrays.
 
 Numba does not vectorise loops that gather, and the kernels here are made of them. With this type a kernel reads as the
-formula, and LLVM picks the instructions for whatever processor it runs on. The lanes usually hold one quantity of eight
-points. An operator takes two vectors, or a vector and a number, and a comparison gives ones and zeros.
+formula, and LLVM picks the instructions for whatever processor it runs on. The lanes usually hold one quantity of a
+packet of points. An operator takes two vectors, or a vector and a number, and a comparison gives ones and zeros.
 """
 
 import operator
@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 8
+LANES = 16
 
 Lanes: TypeAlias = Any
 
@@ -91,8 +91,21 @@ def sqrt(value: Lanes) -> Lanes:
     """The square root of each."""
 
 
+def lower_half(value: Lanes) -> Lanes:
+    """The first half of the lanes, twice."""
+
+
+def upper_half(value: Lanes) -> Lanes:
+    """The second half, twice."""
+
+
 def where(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
     """`chosen` in the lanes where `condition` is one, and `otherwise` where it is zero."""
+
+
+def shuffled(builder, order, first, second=None):
+    """The elements `order` of two vectors that lie end to end."""
+    return builder.shuffle_vector(first, second or first, ir.VectorType(INDEX, len(order))(list(order)))
 
 
 def _is_set(builder, condition):
@@ -110,6 +123,8 @@ _lane_by_lane(larger, 2, lambda builder, a, b: builder.select(_compared(builder,
 _lane_by_lane(smaller, 2, lambda builder, a, b: builder.select(_compared(builder, "<", a, b), a, b))
 _lane_by_lane(floor, 1, lambda builder, a: _call(builder, "floor", a))
 _lane_by_lane(sqrt, 1, lambda builder, a: _call(builder, "sqrt", a))
+_lane_by_lane(lower_half, 1, lambda builder, a: shuffled(builder, 2 * [*range(LANES // 2)], a))
+_lane_by_lane(upper_half, 1, lambda builder, a: shuffled(builder, 2 * [*range(LANES // 2, LANES)], a))
 _lane_by_lane(where, 3, lambda builder, condition, a, b: builder.select(_is_set(builder, condition), a, b))
 
 

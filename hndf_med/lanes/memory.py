@@ -1,23 +1,34 @@
 # mypy: disable-error-code="no-untyped-def, no-untyped-call, untyped-decorator"
 """Between lanes and contiguous arrays. Bounds are not checked, unless it is said.
 
-Eight points are a triple of lanes: their x, their y and their z. Eight places in an array are a tuple of integers.
+A packet of points is a triple of lanes: their x, their y and their z. Its places in an array are a tuple of integers.
 """
 
+from math import prod
 from typing import TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
-from hndf_med.lanes import FAST, FLOAT, INDEX, LANES, VECTOR, Lanes, lanes_type
+from hndf_med.lanes import FAST, FLOAT, INDEX, LANES, VECTOR, Lanes, lanes_type, shuffled
 
 Triple: TypeAlias = tuple[Lanes, Lanes, Lanes]
 Indices: TypeAlias = tuple[int, ...]
 
 _triple = types.UniTuple(lanes_type, 3)
 _indices = types.UniTuple(types.intp, LANES)
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """An array whose vectors each lie in one line of the cache. NumPy's may straddle two, which halves their speed."""
+    size = prod(shape)
+    spare = np.zeros(size + LANES, np.float32)
+    first = -spare.__array_interface__["data"][0] // spare.itemsize % LANES
+    return spare[first : first + size].reshape(shape)
 
 
 def _holds_floats(array) -> bool:
@@ -40,11 +51,6 @@ def _write(builder, pointer, vector):
     builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=4)
 
 
-def _shuffled(builder, order, first, second=None):
-    """The elements `order` of two vectors that lie end to end."""
-    return builder.shuffle_vector(first, second or first, ir.VectorType(INDEX, len(order))(list(order)))
-
-
 @intrinsic
 def load(_, array, start):
     """The lanes at flat position `start`."""
@@ -65,28 +71,41 @@ def store(_, array, start, value):
     return (types.void(array, types.intp, lanes_type), emit) if _holds_floats(array) else None
 
 
-def _rows_left(context, builder, array_type, array, first, width):
+def _rows_left(context, builder, array_type, array, first):
     """Where row `first` begins, and the number of floats from there to the array's end."""
-    pointer = _pointer(context, builder, array_type, array, builder.mul(first, first.type(width)))
-    return pointer, builder.mul(builder.sub(_length(context, builder, array_type, array), first), first.type(width))
+    width = first.type(1 if array_type.ndim == 1 else 3)
+    pointer = _pointer(context, builder, array_type, array, builder.mul(first, width))
+    return pointer, builder.mul(builder.sub(_length(context, builder, array_type, array), first), width)
+
+
+def _blended(builder, vectors, choices):
+    """Each lane from the vector that its choice names."""
+    result = vectors[0]
+    for place, vector in enumerate(vectors[1:], start=1):
+        result = shuffled(builder, [n + LANES * (choice == place) for n, choice in enumerate(choices)], result, vector)
+    return result
 
 
 @intrinsic
 def load_rows(_, array, first):
-    """Eight rows from `first` on: lanes of an array (n,), or a triple of an array (n, 3). Past its end are zeros."""
+    """A packet from row `first` on: lanes of an array (n,), or a triple of an array (n, 3). Past its end are zeros."""
     width = 1 if array.ndim == 1 else 3
 
     def emit(context, builder, signature, arguments):
-        pointer, floats = _rows_left(context, builder, array, arguments[0], arguments[1], width)
-        kind = ir.VectorType(FLOAT, width * LANES)
+        pointer, floats = _rows_left(context, builder, array, arguments[0], arguments[1])
         source = cgutils.alloca_once_value(builder, pointer)
-        with cgutils.if_unlikely(builder, builder.icmp_signed("<", floats, floats.type(kind.count))):
-            padded = builder.bitcast(cgutils.alloca_once_value(builder, kind(None)), pointer.type)
+        with cgutils.if_unlikely(builder, builder.icmp_signed("<", floats, floats.type(width * LANES))):
+            zeros = cgutils.alloca_once_value(builder, ir.ArrayType(VECTOR, width)(None))
+            padded = builder.bitcast(zeros, pointer.type)
             cgutils.raw_memcpy(builder, padded, pointer, floats, 4)
             builder.store(padded, source)
 
-        rows = _read(builder, builder.load(source), kind.count)
-        columns = [_shuffled(builder, range(column, kind.count, width), rows) for column in range(width)]
+        parts = [_read(builder, builder.gep(builder.load(source), [INDEX(k * LANES)]), LANES) for k in range(width)]
+        columns = []
+        for column in range(width):  # its elements lie in different lanes, so two blends and one shuffle collect them
+            places = [divmod(width * row + column, LANES) for row in range(LANES)]
+            choices = [part for part, _ in sorted(places, key=lambda place: place[1])]
+            columns.append(shuffled(builder, [number for _, number in places], _blended(builder, parts, choices)))
         return columns[0] if width == 1 else cgutils.pack_array(builder, columns)
 
     return ((lanes_type if width == 1 else _triple)(array, types.intp), emit) if _holds_floats(array) else None
@@ -98,21 +117,19 @@ def store_rows(_, array, first, value):
     width = 1 if array.ndim == 1 else 3
 
     def emit(context, builder, signature, arguments):
-        pointer, floats = _rows_left(context, builder, array, arguments[0], arguments[1], width)
-        rows = arguments[2]
-        if width == 3:
-            x, y, z = cgutils.unpack_tuple(builder, rows)
-            both = range(2 * LANES)
-            order = [axis * LANES + row for row in range(LANES) for axis in range(3)]
-            rows = _shuffled(builder, order, _shuffled(builder, both, x, y), _shuffled(builder, both, z))
+        pointer, floats = _rows_left(context, builder, array, arguments[0], arguments[1])
+        columns = [arguments[2]] if width == 1 else cgutils.unpack_tuple(builder, arguments[2])
+        orders = [sorted(range(LANES), key=lambda row: (width * row + k) % LANES) for k in range(width)]
+        columns = [shuffled(builder, order, column) for order, column in zip(orders, columns, strict=True)]
+        parts = [_blended(builder, columns, [(k * LANES + n) % width for n in range(LANES)]) for k in range(width)]
 
         is_short = builder.icmp_signed("<", floats, floats.type(width * LANES))
-        with builder.if_else(is_short, likely=False) as (short, whole):
-            with short:
-                source = builder.bitcast(cgutils.alloca_once_value(builder, rows), pointer.type)
-                cgutils.raw_memcpy(builder, pointer, source, floats, 4)
-            with whole:
-                _write(builder, pointer, rows)
+        spare = builder.bitcast(cgutils.alloca_once(builder, ir.ArrayType(VECTOR, width)), pointer.type)
+        target = builder.select(is_short, spare, pointer)
+        for k, part in enumerate(parts):
+            _write(builder, builder.gep(target, [INDEX(k * LANES)]), part)
+        with cgutils.if_unlikely(builder, is_short):
+            cgutils.raw_memcpy(builder, pointer, spare, floats, 4)
 
     return (types.void(array, types.intp, value), emit) if _holds_floats(array) else None
 
@@ -131,7 +148,7 @@ def as_indices(_, value):
 
 @intrinsic
 def run(_, array, first):
-    """The numbers of eight rows from `first` on. Past the array's end, the last is repeated."""
+    """The numbers of a packet of rows from `first` on. Past the array's end, the last is repeated."""
 
     def emit(context, builder, signature, arguments):
         last = builder.sub(_length(context, builder, array, arguments[0]), cgutils.intp_t(1))
@@ -157,35 +174,41 @@ def entries(_, array, rows, column):
     return _indices(array, _indices, types.intp), emit
 
 
-# A 4 x 4 matrix is transposed by two rounds of shuffles. These do both halves of the lanes at once.
-_LOW_SINGLES = (0, 8, 1, 9, 4, 12, 5, 13)
-_HIGH_SINGLES = (2, 10, 3, 11, 6, 14, 7, 15)
-_LOW_PAIRS = (0, 1, 8, 9, 4, 5, 12, 13)
-_HIGH_PAIRS = (2, 3, 10, 11, 6, 7, 14, 15)
+# A 4 x 4 matrix is transposed by two rounds of shuffles. These do each quarter of the lanes at once.
+_LOW_SINGLES, _HIGH_SINGLES, _LOW_PAIRS, _HIGH_PAIRS = (
+    [first + vector * LANES + number for first in range(0, LANES, 4) for vector, number in pattern]
+    for pattern in (
+        ((0, 0), (1, 0), (0, 1), (1, 1)),
+        ((0, 2), (1, 2), (0, 3), (1, 3)),
+        ((0, 0), (0, 1), (1, 0), (1, 1)),
+        ((0, 2), (0, 3), (1, 2), (1, 3)),
+    )
+)
 
 
 def _transposed(builder, a, b, c, d):
-    halves = [
-        [_shuffled(builder, order, *pair) for pair in ((a, b), (c, d))] for order in (_LOW_SINGLES, _HIGH_SINGLES)
-    ]
-    return [_shuffled(builder, order, *half) for half in halves for order in (_LOW_PAIRS, _HIGH_PAIRS)]
+    halves = [[shuffled(builder, order, *pair) for pair in ((a, b), (c, d))] for order in (_LOW_SINGLES, _HIGH_SINGLES)]
+    return [shuffled(builder, order, *half) for half in halves for order in (_LOW_PAIRS, _HIGH_PAIRS)]
 
 
 def _gathered(builder, pointers, width):
-    """The triple of the points that begin at eight pointers, read as vectors of `width` floats."""
+    """The triple of the points that begin at these pointers, read as vectors of `width` floats."""
     rows = [_read(builder, pointer, width) for pointer in pointers]
     order = [half * width + min(axis, width - 1) for half in range(2) for axis in range(4)]
-    pairs = [_shuffled(builder, order, rows[number], rows[number + 4]) for number in range(4)]
-    return cgutils.pack_array(builder, _transposed(builder, *pairs)[:3])
+    quarters = []
+    for number in range(4):
+        a, b, c, d = rows[number::4]
+        quarters.append(shuffled(builder, range(LANES), shuffled(builder, order, a, b), shuffled(builder, order, c, d)))
+    return cgutils.pack_array(builder, _transposed(builder, *quarters)[:3])
 
 
 def _scattered(builder, pointers, triple, width):
-    """Add a triple to the points at eight pointers, one after another, since some may be the same."""
+    """Add a triple to the points at these pointers, one after another, since some may be the same."""
     x, y, z = cgutils.unpack_tuple(builder, triple)
-    pairs = _transposed(builder, x, y, z, VECTOR(None))
+    quarters = _transposed(builder, x, y, z, VECTOR(None))
     for number, pointer in enumerate(pointers):
         first = number // 4 * 4
-        row = _shuffled(builder, range(first, first + width), pairs[number % 4])
+        row = shuffled(builder, range(first, first + width), quarters[number % 4])
         _write(builder, pointer, builder.fadd(_read(builder, pointer, width), row, flags=FAST))
 
 

@@ -1,7 +1,7 @@
 """The formulas of mesh supervision, as kernels. Each returns its value, and adds its derivative to `gradient`.
 
-`terms` says which of them a fit uses, and with what weights. Each kernel takes eight matches, triangles or edges at a
-time. Where the last eight run past the end, they repeat a triangle or an edge, and its weight is zero.
+`terms` says which of them a fit uses, and with what weights. Each kernel takes a packet of matches, triangles or edges
+at a time. Where the last packet runs past the end, it repeats a triangle or an edge, and its weight is zero.
 """
 
 from dataclasses import dataclass

@@ -55,7 +55,7 @@ def sample_field(carry: Carry, grid: Grid, *, starts: Points, ends: Points) -> V
     spacing_mm = float(grid.spacing_mm[0])
     voxels, weights = _interpolation(grid, starts)
 
-    # Voxels are checked in runs of eight, from the second slice to the last but one.
+    # Voxels are checked in runs of one packet, from the second slice to the last but one.
     runs = np.arange(strides[2], flat.shape[1] - strides[2], LANES)
     handedness = np.sign(np.median(_determinants(flat, runs[::_SAMPLE_STRIDE], strides, spacing_mm)))
 
@@ -134,7 +134,7 @@ def _inner(voxels: Array, grid: Grid) -> Array:
 
 
 def _determinants(flat: Array, runs: Array, strides: Array, spacing_mm: float) -> Array:
-    """Of the map's Jacobian, in the eight voxels from each of `runs` on, by central differences as ITK has it."""
+    """Of the map's Jacobian, in the packet of voxels from each of `runs` on, by central differences as ITK has it."""
     determinants = np.empty(LANES * len(runs), np.float32)
     _triple_products(tuple(flat), np.ascontiguousarray(runs), strides, np.float32(2 * spacing_mm), determinants)
     return determinants

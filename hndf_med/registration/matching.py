@@ -188,7 +188,7 @@ def barycentric_coordinates(points: Points, vertices: Points, corners: Faces) ->
 
 @inline
 def _triangles(vertices: Points, faces: Faces, first: int) -> tuple[Triple, Triple, Triple]:
-    """The first corners of eight triangles, and the two sides that start there."""
+    """The first corners of a packet of triangles, and the two sides that start there."""
     own = run(faces, first)
     corner = gather(vertices, entries(faces, own, 0))
     return (
