@@ -5,6 +5,7 @@ It is plain marching cubes, and not the surface that `register` fits to, so that
 
 import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation, ornt_transform
+from scipy import sparse
 from skimage.measure import marching_cubes
 
 from hndf_med.geometry.surface import Surface
@@ -39,9 +40,11 @@ def _marched(mask: Volume, grid: Grid) -> Surface:
 def _smoothed(surface: Surface, shares: tuple[float, ...]) -> Surface:
     """Each round moves every vertex a share of the way to the mean of its neighbours."""
     links = directed_edges(surface).astype(float)
-    neighbours = np.maximum(links.sum(1), 1)[:, None]
+    means = sparse.diags_array(1 / np.maximum(links.sum(1), 1)) @ links
+    staying = sparse.eye_array(len(surface.vertices), format="csr")
+    rounds = {share: (1 - share) * staying + share * means for share in set(shares)}
 
     vertices = surface.vertices
     for share in shares:
-        vertices = (1 - share) * vertices + share * (links @ vertices) / neighbours
+        vertices = rounds[share] @ vertices
     return surface.with_vertices(vertices)

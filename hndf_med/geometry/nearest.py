@@ -27,7 +27,7 @@ def oriented(points: Points, normals: Points, weight: float) -> Array:
 
 def spatial_order(rows: Array) -> Array:
     """An order in which each half, quarter and so on lies close together."""
-    return np.asarray(KDTree(rows, leafsize=2, compact_nodes=False).indices)
+    return np.asarray(KDTree(rows[:, :6], leafsize=2, compact_nodes=False).indices)
 
 
 def neighbourhoods(points: Points, count: int) -> Array:

@@ -96,7 +96,8 @@ def refined_level_set(function: Callable[[Points], Array], around: Surface, cell
 
     strides = np.array([shape[1] * shape[2], shape[2], 1])
     wanted = np.concatenate([np.flatnonzero(inside[k:] != inside[:-k]) + side for k in strides for side in (0, k)])
-    while len(wanted := np.unique(wanted[unasked[wanted]])):
+    while len(wanted := np.sort(wanted[unasked[wanted]])):
+        wanted = wanted[np.diff(wanted, prepend=-1) > 0]  # `unique` hashes, which takes ten times as long
         values = function(apply_affine(affine, np.stack(np.unravel_index(wanted, shape), axis=1)))
         distances[wanted] = values
         unasked[wanted] = False

@@ -19,6 +19,8 @@ from hndf_med.propagation.transferable import Transferable, Transferred, left_ou
 
 VolumeKind: TypeAlias = Literal["labels", "image"]
 
+_LABEL_COARSENESS = 1.25  # see `carry_volume`. About one voxel in 600 then gets a neighbouring label
+
 _logger = logging.getLogger(__name__)
 
 
@@ -61,7 +63,8 @@ def _load_labels(path: Path, volume: Volume, owner: Owner) -> Transferable:
 
     def write(target: MappedOrgan, out: Path) -> Transferred:
         shared, losses = reaching(list(within), target)
-        carried = {name: carry_volume(within[name].at, source.organs[name], target.organs[name]) for name in shared}
+        carry = partial(carry_volume, coarseness=_LABEL_COARSENESS)
+        carried = {name: carry(within[name].at, source.organs[name], target.organs[name]) for name in shared}
         write_volume(out, on_grid(carried, target), names=names, forms=target.forms)
 
         volumes_ml: Counter[int] = Counter()

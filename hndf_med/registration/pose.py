@@ -1,11 +1,12 @@
 """Place a shape in model space, by fitting a similarity and the prior's modes to it."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from hndf_med.geometry.spaces import Affine, Array, Points, affine_from, apply_affine
+from hndf_med.geometry.spaces import Affine, Array, Faces, Points, affine_from, apply_affine
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.matching import Cloud, Matcher
 
@@ -127,9 +128,7 @@ def _fit_prior(model: OrganModel, cloud: Cloud, start: Pose, effort: _Effort) ->
     g is the gap between a triangle's centre on the prior's shape and its match in the cloud, whose normal is n.
     """
     prior = model.prior
-    faces = np.ascontiguousarray(model.scaffold.faces[:: max(1, len(model.scaffold.faces) // effort.faces)])
-    centres = prior.mean[faces].mean(1)
-    centre_modes = prior.modes[faces].mean(1)
+    faces, centres, centre_modes = _matched_triangles(model, effort.faces)
 
     # The cloud stays where `start` puts it, so that its tree is built once, and `placing` moves the prior's shape.
     cloud = cloud.thinned(effort.points).transformed(start.to_model)
@@ -143,14 +142,17 @@ def _fit_prior(model: OrganModel, cloud: Cloud, start: Pose, effort: _Effort) ->
         # Measure in model space, where distances do not shrink with the similarity.
         points = apply_affine(np.linalg.inv(placing), matches.points)
         normals = matches.normals @ placing[:3, :3] / np.linalg.norm(placing[0, :3])
-        places = (centres + centre_modes @ scores)[matches.faces]
+        places = centres + (centre_modes.reshape(centres.size, -1) @ scores).reshape(-1, 3)
 
-        motions = _similarity_basis(places), centre_modes[matches.faces, :, :free_modes]
-        hessian, descent, squares = _normal_equations(motions, points - places, normals, matches.weights)
+        # One column more than the Jacobian has, for the gaps.
+        blocks = _similarity_basis(places), centre_modes[..., :free_modes], places[..., None]
+        rows = np.concatenate(blocks, axis=2, dtype=np.float32).take(matches.faces, axis=0)
+        rows[..., -1] = points - places.take(matches.faces, axis=0)
+        hessian, descent, squares = _normal_equations(rows, normals, matches.weights)
         misfit = np.sqrt((squares + _PRIOR_WEIGHT * scores @ scores) / matches.weights.sum())
 
         ridge = np.repeat([_SIMILARITY_RIDGE, _PRIOR_WEIGHT], [_SIMILARITY, free_modes])
-        unknowns = np.pad(scores[:free_modes], (_SIMILARITY, 0))
+        unknowns = np.concatenate([np.zeros(_SIMILARITY), scores[:free_modes]])
         step = np.linalg.solve(hessian + np.diag(ridge), descent - ridge * unknowns)
         placing = placing @ _similarity(step[:_SIMILARITY])
         scores[:free_modes] += step[_SIMILARITY:]
@@ -158,14 +160,19 @@ def _fit_prior(model: OrganModel, cloud: Cloud, start: Pose, effort: _Effort) ->
     return replace(start, to_model=np.linalg.inv(placing) @ start.to_model, scores=scores, misfit=float(misfit))
 
 
-def _normal_equations(
-    motions: tuple[Array, ...], gaps: Points, normals: Points, weights: Array
-) -> tuple[Array, Array, float]:
+@lru_cache(maxsize=32)
+def _matched_triangles(model: OrganModel, count: int) -> tuple[Faces, Points, Array]:
+    """About `count` of the scaffold's triangles, their centres on the mean shape, and how the modes move those."""
+    faces = np.ascontiguousarray(model.scaffold.faces[:: max(1, len(model.scaffold.faces) // count)])
+    return faces, model.prior.mean[faces].mean(1), model.prior.modes[faces].mean(1)
+
+
+def _normal_equations(rows: Array, normals: Points, weights: Array) -> tuple[Array, Array, float]:
     """J'MJ, J'Mg and g'Mg, summed over the matches, with the metric M = w (n n' + slide I).
 
-    `motions` are blocks (matches, 3, unknowns) of the Jacobian J. With g as a last column, one product gives all three.
+    `rows` (matches, 3, unknowns + 1) are the Jacobian J with g as a last column, so one product gives all three.
     """
-    rows = np.concatenate([*motions, gaps[..., None]], axis=2, dtype=np.float32) * np.sqrt(weights)[:, None, None]
+    rows = (rows.reshape(len(rows), -1) * np.sqrt(weights)[:, None]).reshape(rows.shape)
     along_normals = (normals[:, None].astype(np.float32) @ rows)[:, 0]
     along_axes = rows.reshape(-1, rows.shape[2])
     gram = along_normals.T @ along_normals + _SLIDE * (along_axes.T @ along_axes)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from hndf_med.flow.flow import Code
+from hndf_med.geometry.boxes import box_tree
 from hndf_med.geometry.distance import distance_to
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.surface import Surface
@@ -28,6 +29,7 @@ from hndf_med.registration.untangle import untangle
 from hndf_med.settings import FitSettings
 from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
+from hndf_med.threads import parallel_map
 
 _START_EVALUATIONS = 12  # to bring the coarsest stage to the prior's guess
 _SCORE_POINTS = 4096  # on each surface, for the mean distance
@@ -88,7 +90,7 @@ class Draft:
     def scored(self, warp: Warp, surface: Surface) -> Fit:
         """The result, given the final `warp` and its mesh."""
         shape = self.shape
-        to_input_mm, to_mesh_mm = _distances(surface, shape, self.cloud)
+        distance_mm, to_input_mm, to_mesh_mm = _distances(surface, shape, self.cloud)
         overlap = dice(_within_scan(surface, shape.cuts), shape.mask or mask_of(shape.surface))
         missed = np.mean(to_mesh_mm > _MISSED_EDGES * warp.edge_mm)
 
@@ -101,7 +103,7 @@ class Draft:
         return Fit(
             surface=surface,
             warp=warp,
-            distance_mm=distance_to(shape.surface, surface.vertices),
+            distance_mm=distance_mm,
             seen=is_seen,
             suspect=(~is_seen).astype(np.float32),
             plausibility=self.plausibility,
@@ -198,11 +200,15 @@ def fit_posed(
     return fit_surface(model, cloud, code, pulls, last)
 
 
-def _distances(surface: Surface, shape: Shape, cloud: Cloud) -> tuple[Array, Array]:
-    """From even points of the fitted `surface` to the input, and from the input's to it, within the scan."""
-    ours = surface.sample(_SCORE_POINTS, np.random.default_rng(0))[0]
+def _distances(surface: Surface, shape: Shape, cloud: Cloud) -> list[Array]:
+    """To the input from the fitted `surface`'s vertices and from even points of it within the scan, and back."""
+    ours, faces = surface.sample(_SCORE_POINTS, np.random.default_rng(0))
+    ours = ours[np.argsort(faces)]  # neighbours then search the same boxes, which are still in the cache
     theirs = cloud.points[:: len(cloud.points) // _SCORE_POINTS]
-    return distance_to(shape.surface, ours[seen(ours, shape.cuts)]), distance_to(surface, theirs)
+
+    box_tree(shape.surface)  # once, and not in each thread
+    queries = (shape.surface, surface.vertices), (shape.surface, ours[seen(ours, shape.cuts)]), (surface, theirs)
+    return list(parallel_map(lambda query: distance_to(*query), queries))
 
 
 def _within_scan(surface: Surface, cuts: Array) -> Surface:
