@@ -1,9 +1,10 @@
-"""Time each command on one set of masks, through the command line, the bundles and Python. Use an idle machine.
+"""Time each command on one set of masks, through the command line, the bundles and Python.
 
-    python benchmarks/commands.py MASKS --model M [--label L...] [--train MASKS] [--only NAME...]
+    python benchmarks/commands.py MASKS --model M [--label L...] [--train MASKS] [--only NAME...] [--bundles NAME...]
 
-The command line and the bundles start a new process. Python is a call in a process that has run the demo, and so has
-little left to import.
+The times are processor seconds, which other work on the machine changes less than it does the clock's. The command line
+and the bundles start a new process. Python is a call in a process that has run the demo, and so has little left to
+import.
 """
 
 import argparse
@@ -20,7 +21,8 @@ def calls(args: argparse.Namespace, done: Path) -> dict[str, Call]:
     """In an order in which each finds its input among the results in `done`."""
     model, label = {"model": args.model}, {"label": args.label} if args.label else {}
     registered, study = done / "register", done / "analyze"
-    extras = ("masks", "fields", "particles", "implicit")
+    extras = dict.fromkeys(("repair", "masks", "fields", "particles", "implicit"), True) | {"tetrahedra": ["vtu"]}
+    any_template = {"model": min(args.masks.iterdir())}
     training = {
         "train": Call("train", args.train, label | {"generator": False}),
         "train-from": Call("train", args.train, label | {"from_": args.model}),
@@ -29,7 +31,8 @@ def calls(args: argparse.Namespace, done: Path) -> dict[str, Call]:
         "manifest": Call("manifest", args.masks),
         "preprocess": Call("preprocess", args.masks, label),
         "register": Call("register", args.masks, model | label),
-        **{f"register-{name}": Call("register", args.masks, model | label | {name: True}) for name in extras},
+        **{f"register-{name}": Call("register", args.masks, model | label | {name: extras[name]}) for name in extras},
+        "register-to-mask": Call("register", args.masks, any_template | label),
         "report": Call("report", registered),
         "evaluate": Call("evaluate", registered, {"masks": args.masks} | label),
         "analyze": Call("analyze", registered),
@@ -47,9 +50,9 @@ def calls(args: argparse.Namespace, done: Path) -> dict[str, Call]:
 
 def python_seconds(call: Call, out: Path) -> float:
     job = getattr(hndf_med, "write_report" if call.job == "report" else call.job)
-    began = time.perf_counter()
+    began = time.process_time()
     job(*[call.first] * bool(call.first), out=out, **call.options)
-    return time.perf_counter() - began
+    return time.process_time() - began
 
 
 def main() -> None:
@@ -59,17 +62,23 @@ def main() -> None:
     parser.add_argument("--label", nargs="+")
     parser.add_argument("--train", type=Path)
     parser.add_argument("--only", nargs="+")
+    parser.add_argument("--bundles", nargs="*", default=["register", "generate", "train", "train-from"])
     args = parser.parse_args()
     with TemporaryDirectory() as folder:
         scratch, rows = Path(folder), {}
         cost(Call("demo", None, {"model": args.model}).command(scratch / "compile"))
+        compiling = {"model": args.model, "count": 1, "tetrahedra": ["vtu"]}
+        cost(Call("generate", None, compiling).command(scratch / "compile more"))
+
         chosen = {
             name: call for name, call in calls(args, scratch / "command").items() if name in (args.only or [name])
         }
         for name, call in chosen.items():
-            seconds, peak_gb, _ = cost(call.command(scratch / "command" / name))
-            bundle = f"{cost(words)[0]:.1f}" if (words := call.bundle(scratch / "bundle" / name)) else ""
-            rows[name] = f"| {name} | {peak_gb:.2f} | {seconds:.1f} | {bundle} |"
+            spent = cost(call.command(scratch / "command" / name))
+            words = call.bundle(scratch / "bundle" / name) if name in args.bundles else None
+            bundle = f"{cost(words).processor_seconds:.1f}" if words else ""
+            rows[name] = f"| {name} | {spent.peak_gb:.2f} | {spent.processor_seconds:.1f} | {bundle} |"
+
         hndf_med.demo(model=args.model, out=scratch / "warm")
         print("| | Peak, GB | Command, s | Bundle, s | Python, s |\n| --- | --- | --- | --- | --- |")
         for name, call in chosen.items():
