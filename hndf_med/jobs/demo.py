@@ -31,7 +31,7 @@ def demo(
     generate(model=model, count=count, seed=seed, spacing_mm=_SPACING_MM, out=generated, overwrite=overwrite)
 
     registered = Path(out, "registered")
-    _logger.info("Registering the masks in %s. The first run compiles kernels, which takes a while.", registered)
+    _logger.info("Registering the masks in %s.", registered)
     result = register(generated / "masks", model=model, out=registered, overwrite=overwrite)
     if result.failed:
         raise InputError(result.failed[0].message)
