@@ -180,7 +180,9 @@ class RegisteredFolder:
         arrays = self._fit(case)
         is_whole = arrays["seen"].all() and "seen_mask" not in arrays
         mask = None if is_whole else mask_from("seen_mask", arrays) or mask_from("mask", arrays)
-        return mask and SeenPart(arrays["vertices"].astype(float), arrays["seen"], mask, mask_from("ignored", arrays))
+        if mask is None:
+            return None
+        return SeenPart(arrays["vertices"].astype(float), arrays["seen"], mask, mask_from("ignored", arrays))
 
     def grid(self, case: str) -> Grid | None:
         """The input file's whole grid. None when the input was a mesh."""

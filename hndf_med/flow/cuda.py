@@ -27,7 +27,8 @@ def solve_cuda(decoder: Decoder, planes: Tensor, points: Tensor, time: float, st
     per_unit, cells, first_z_row, first_z_column = frame_of(decoder.fine_layout)
 
     # As floats, because Triton compiles afresh for integers of another divisibility.
-    frame = tuple(map(float, (per_unit, *cells, first_z_row, first_z_column, tables.shape[2])))
+    numbers: list[Any] = [per_unit, *cells, first_z_row, first_z_column, tables.shape[2]]
+    frame = tuple(map(float, numbers))
     arguments = points.contiguous(), tables.contiguous(), weights.contiguous(), frame, time / steps, steps
     moved: Tensor = _Integrate.apply(*arguments)  # type: ignore[no-untyped-call]
     return moved

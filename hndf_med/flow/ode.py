@@ -77,7 +77,9 @@ class _Integrate(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_end: Tensor) -> tuple[Tensor | None, ...]:
         def pull_back(probes: Array, share: slice) -> tuple[Array, ...]:
-            return kernels.adjoint(*ctx.field, probes, ctx.time, ctx.steps, d_end.contiguous().numpy()[share])
+            table, weights, frame = ctx.field
+            d_ends = d_end.contiguous().numpy()[share]
+            return kernels.adjoint(table, weights, frame, probes, ctx.time, ctx.steps, d_ends)
 
         pulled = parallel_map(lambda pair: pull_back(*pair), zip(ctx.probes, ctx.shares, strict=True))
         d_shares, d_tables, d_outputs = zip(*pulled, strict=True)

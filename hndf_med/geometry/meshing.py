@@ -84,7 +84,8 @@ def smoothed(vertices: Points, faces: Faces) -> Points:
     current = laplacian.add_to(np.zeros_like(single), single, shares)
     previous = laplacian.add_to(current.copy(), current, -shares)
     change = np.zeros_like(single)
-    for weight in Chebyshev.interpolate(gain, _DEGREE).coef.tolist():
+    weights: Array = Chebyshev.interpolate(gain, _DEGREE).coef
+    for weight in weights.tolist():
         change += weight * current
         np.subtract(current, previous, out=previous)
         previous += current

@@ -172,9 +172,9 @@ def _normal_equations(rows: Array, normals: Points, weights: Array) -> tuple[Arr
 
     `rows` (matches, 3, unknowns + 1) are the Jacobian J with g as a last column, so one product gives all three.
     """
-    rows = (rows.reshape(len(rows), -1) * np.sqrt(weights)[:, None]).reshape(rows.shape)
-    along_normals = (normals[:, None].astype(np.float32) @ rows)[:, 0]
-    along_axes = rows.reshape(-1, rows.shape[2])
+    weighted = (rows.reshape(len(rows), -1) * np.sqrt(weights)[:, None]).reshape(rows.shape)
+    along_normals = (normals[:, None].astype(np.float32) @ weighted)[:, 0]
+    along_axes = weighted.reshape(-1, rows.shape[2])
     gram = along_normals.T @ along_normals + _SLIDE * (along_axes.T @ along_axes)
     return gram[:-1, :-1], gram[:-1, -1], gram[-1, -1]
 

@@ -127,7 +127,7 @@ def _with_slices(case: PackedCase, folder: RegisteredFolder) -> PackedCase:
         case,
         mask=pack_mask(mask),
         unseen_mask=_unseen_voxels(mask, folder.seen_part(case.name)),
-        dropped=dropped and pack_dropped(dropped, mask),
+        dropped=pack_dropped(dropped, mask) if dropped else None,
     )
 
 

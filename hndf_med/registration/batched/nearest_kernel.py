@@ -22,7 +22,7 @@ def search(queries, query_count, rows, row_count, found):
 
     columns = ()
     for k in tl.static_range(_COLUMNS):
-        columns += (tl.load(queries + k * query_count + numbers, exists, other=0.0),)
+        columns += (tl.load(queries + k * query_count + numbers, exists, other=0.0),)  # type: ignore[assignment]
 
     least = tl.full([_BLOCK], float("inf"), tl.float32)
     best = tl.zeros([_BLOCK], tl.int32)
