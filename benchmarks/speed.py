@@ -18,7 +18,7 @@ from timing import Call, Cost, cost
 
 import hndf_med
 
-Rows = Iterator[tuple[str, float]]
+Rows = Iterator[tuple[str, *tuple[float, ...]]]
 
 ABDOMEN = ["spleen=1", "kidney_right=2", "kidney_left=3", "gallbladder=4", "liver=5", "stomach=6", "pancreas=7"]
 OPTIONS = {
@@ -26,6 +26,7 @@ OPTIONS = {
     "liver_lits": {"model": "liver", "label": ["all"]},
     "abdomen": {"model": "abdomen", "label": ABDOMEN},
 }
+PEERS = {"greedy": "Greedy", "syn": "ANTs SyN"}
 _PEER_CASES = 3
 _SCORE_POINTS = 10_000
 
@@ -82,22 +83,21 @@ class Bench:
         yield "`model.register` on a pancreas in memory, median s", median(seconds)
 
     def peers(self) -> Rows:
+        """Processor seconds a case, those over ours, Dice, and the mean surface distance."""
         import peers
 
         masks = self._masks("pancreas_ct", "*")
         ours = self._register(masks, environment={"OMP_NUM_THREADS": "1"}).processor_seconds / len(masks)
-        yield f"hndf-med, {len(masks)} pancreases on one thread, processor s a case", ours
 
         model = hndf_med.load_model("pancreas")
         results = [model.register(mask) for mask in self._masks("pancreas_ct")[:_PEER_CASES]]
-        yield from _scores("hndf-med", [result.surface for result in results], results)
+        yield "hndf-med", ours, 1, *_scores([result.surface for result in results], results)
+
         for name in self._peers:
             peer = getattr(peers, name)()
             fits = [peers.fitted(peer, model.template, result.shape.mask) for result in results]
             surfaces, seconds = zip(*fits, strict=True)
-            yield f"{name}, processor s a case", mean(seconds)
-            yield f"{name}, over ours", mean(seconds) / ours
-            yield from _scores(name, surfaces, results)
+            yield PEERS[name], mean(seconds), mean(seconds) / ours, *_scores(surfaces, results)
 
     def _masks(self, folder: str, split: str = "test") -> list[Path]:
         return sorted((self._data / folder).glob(f"{split}/*.nii.gz"))
@@ -108,7 +108,7 @@ class Bench:
             return cost(call.command(out or Path(folder)), environment)
 
 
-def _scores(name: str, surfaces: list, results: list) -> Rows:
+def _scores(surfaces: list, results: list) -> tuple[float, float]:
     import numpy as np
 
     from hndf_med.geometry.distance import distance_to
@@ -119,8 +119,7 @@ def _scores(name: str, surfaces: list, results: list) -> Rows:
 
     pairs = [(surface, result.shape) for surface, result in zip(surfaces, results, strict=True)]
     both_ways = [(distance_mm(mesh, shape.surface) + distance_mm(shape.surface, mesh)) / 2 for mesh, shape in pairs]
-    yield f"{name}, Dice on the first {len(pairs)}", mean(dice(mesh, shape.mask) for mesh, shape in pairs)
-    yield f"{name}, mean surface distance, mm", mean(both_ways)
+    return mean(dice(mesh, shape.mask) for mesh, shape in pairs), mean(both_ways)
 
 
 def main() -> None:
@@ -128,13 +127,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--peers", nargs="*", choices=("greedy", "syn"), default=["greedy"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=["greedy"])
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:
         bench = Bench(args.data, Path(scratch), args.peers)
         for part in (part for part in parts if part in args.only):
-            for title, value in getattr(bench, part)():
-                print(f"| {title} | {value:.3g} |", flush=True)
+            for title, *values in getattr(bench, part)():
+                print("|", " | ".join([title, *(f"{value:.3g}" for value in values)]), "|", flush=True)
 
 
 if __name__ == "__main__":
