@@ -6,10 +6,10 @@ import gc
 import platform
 
 # Parameters of glibc's mallopt.
-_TOP_PAD = -2
+_TRIM_THRESHOLD = -1
 _MMAP_THRESHOLD = -3
 
-_KEPT_BYTES = 64 * 2**20  # as much as one heap of a thread holds
+_KEPT_BYTES = 128 * 2**20
 _LARGEST_KEPT_ARRAY = 32 * 2**20  # the most that glibc allows
 
 
@@ -23,5 +23,5 @@ def tune_process() -> None:
     # A mask's temporary arrays would each get fresh pages, which takes the system longer than NumPy takes to fill them.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_TOP_PAD, _KEPT_BYTES)
+        mallopt(_TRIM_THRESHOLD, _KEPT_BYTES)
         mallopt(_MMAP_THRESHOLD, _LARGEST_KEPT_ARRAY)

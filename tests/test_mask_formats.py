@@ -13,8 +13,10 @@ from made_masks import AFFINE, ball, load, nifti, organ, save
 from scipy.spatial.transform import Rotation
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.resampling import Embedded
 from hndf_med.geometry.spaces import LPS_TO_RAS, affine_from, apply_affine
 from hndf_med.geometry.volume import Volume
+from hndf_med.geometry.voxels import cropped
 from hndf_med.io.cases import Case, main_file
 from hndf_med.io.discovery import find_cases
 from hndf_med.io.itk import image_from_itk
@@ -275,3 +277,16 @@ def test_images_in_memory_follow_the_rules_for_files(tmp_path):
     for opened in (from_nibabel, from_itk):
         assert np.allclose(opened.grid.affine, AFFINE, atol=1e-5)
         assert np.array_equal(np.concatenate(list(opened.slabs(0)), axis=2), organ())
+
+
+@pytest.mark.parametrize("name", ["scan.nii.gz", "scan.nii", "scan.nrrd"])
+def test_a_box_of_a_scan_is_written_as_the_whole_would_be(name, tmp_path):
+    whole = Volume(np.full((9, 7, 30), -5, np.int16), np.diag([1.0, -2, 3, 1]))
+    whole.voxels[2:5, 1:4, 6:19] = np.arange(117).reshape(3, 3, 13)
+    box = cropped(whole, (slice(2, 5), slice(1, 4), slice(6, 19)))
+    write_volume(tmp_path / name, Embedded(box, whole.grid, outside=-5), names={1: "one"})
+
+    read = read_volume(tmp_path / name)
+    assert np.array_equal(read.voxels, whole.voxels) and read.affine == pytest.approx(whole.affine)
+    if name == "scan.nii":
+        assert nib.load(tmp_path / name).to_bytes() == (tmp_path / name).read_bytes()

@@ -1,9 +1,11 @@
 """Reading a volume at points that need not be its voxels' centres."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import ndimage
 from scipy.spatial import KDTree
 
@@ -11,6 +13,7 @@ from hndf_med.geometry.spaces import Array, Points, affine_from, apply_affine
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxels import Box, bounding_box, cropped, run_starts
 
+_SLAB_SLICES = 8
 _NEGLIGIBLE_VOXELS = 0.05  # headers round their numbers, so one lattice is never stated twice quite alike
 
 
@@ -64,10 +67,38 @@ def resampled(volume: Volume, grid: Grid, *, outside: float = 0) -> Array:
 def paste(onto: Volume, values: Volume, mask: Volume) -> None:
     """Write the `values` that lie within `mask` into `onto`, whatever their grids."""
     box = _box_round(mask.grid, onto.grid)
-    corner = np.array([side.start for side in box])
-    window = Grid(onto.voxels[box].shape, onto.affine @ affine_from(np.eye(3), corner))
+    window = _window(onto.grid, box)
     is_within = resampled(mask, window).T  # NumPy goes through a mask in C order, and these lie in Fortran's
     onto.voxels[box].T[is_within] = resampled(values, window).T[is_within]
+
+
+@dataclass(frozen=True, eq=False)
+class Embedded:
+    """A volume on a whole scan's `grid` that is kept as one `box` of it, since the rest has the value `outside`."""
+
+    box: Volume
+    grid: Grid
+    outside: float = 0
+
+    @staticmethod
+    def blank(grid: Grid, parts: Iterable[Grid], dtype: DTypeLike, outside: float = 0) -> "Embedded":
+        """With room for `parts` to be pasted into its box."""
+        boxes = [_box_round(part, grid) for part in parts]
+        box = tuple(
+            slice(min(s.start for s in sides), max(s.stop for s in sides)) for sides in zip(*boxes, strict=True)
+        )
+        window = _window(grid, box)
+        return Embedded(Volume(np.full(window.shape, outside, dtype, order="F"), window.affine), grid, outside)
+
+    def whole(self) -> Volume:
+        return Volume(resampled(self.box, self.grid, outside=self.outside), self.grid.affine)
+
+    def slabs(self) -> Iterator[Array]:
+        """The whole, a few slices at a time."""
+        width, height, depth = self.grid.shape
+        for first in range(0, depth, _SLAB_SLICES):
+            slab = slice(0, width), slice(0, height), slice(first, min(first + _SLAB_SLICES, depth))
+            yield resampled(self.box, _window(self.grid, slab), outside=self.outside)
 
 
 def is_same_grid(grid: Grid, other: Grid) -> bool:
@@ -176,6 +207,11 @@ def _flat_voxels(grid: Grid, points: Points) -> tuple[Array, Array]:
     index = np.rint(to_voxels[:, :3] @ points.T + to_voxels[:, 3:])
     held = index.clip(0, np.array(grid.shape, index.dtype)[:, None] - 1)
     return (np.cumprod((1.0, *grid.shape[:2])) @ held).astype(np.intp), (held == index).all(axis=0)
+
+
+def _window(grid: Grid, box: Box) -> Grid:
+    corner = np.array([side.start for side in box])
+    return Grid(tuple(side.stop - side.start for side in box), grid.affine @ affine_from(np.eye(3), corner))
 
 
 def _box_round(part: Grid, whole: Grid) -> Box:

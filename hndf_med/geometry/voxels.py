@@ -13,6 +13,8 @@ from hndf_med.geometry.volume import Volume
 
 Box = tuple[slice, ...]
 
+_AT_ONCE = 2**18  # voxels whose comparison stays in the processor's cache
+
 
 def bounding_box(filled: Array) -> Box | None:
     """The smallest box round the true voxels, if there are any."""
@@ -51,7 +53,8 @@ def transposed(volume: Volume) -> Volume:
 
 def run_starts(flat: Array) -> Array:
     """Where each run of equal values begins."""
-    return np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
+    pieces = ((first, flat[first : first + _AT_ONCE + 1]) for first in range(0, len(flat), _AT_ONCE))
+    return np.concatenate([[0], *(first + 1 + np.flatnonzero(piece[1:] != piece[:-1]) for first, piece in pieces)])
 
 
 @dataclass(frozen=True, eq=False)

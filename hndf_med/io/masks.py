@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.resampling import Embedded
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.volume import Volume
 from hndf_med.io.dicom import open_dicom_seg
@@ -44,7 +45,7 @@ def read_volume(path: Path) -> Volume:
 
 
 def write_volume(
-    path: Path, volume: Volume, *, names: Mapping[int, str] | None = None, forms: NiftiForms | None = None
+    path: Path, volume: Volume | Embedded, *, names: Mapping[int, str] | None = None, forms: NiftiForms | None = None
 ) -> None:
     """Write NIfTI, NRRD or MHA.
 
@@ -57,13 +58,14 @@ def write_volume(
     name = Path(path).name.lower()
     if not name.endswith(WRITTEN_SUFFIXES):
         raise InputError(f"{path}: volumes are not written in this format. Use .nii.gz, .nii, .nrrd or .mha.")
-    if volume.voxels.dtype == bool:
+    if isinstance(volume, Volume) and volume.voxels.dtype == bool:
         volume = Volume(volume.voxels.view(np.uint8), volume.affine)
 
     with atomic(path) as temporary:
         if name.endswith((".nii.gz", ".nii")):
             write_nifti(temporary, volume, forms, names)
         else:
+            volume = volume.whole() if isinstance(volume, Embedded) else volume
             values = np.unique(volume.voxels).astype(int).tolist() if name.endswith(".seg.nrrd") else []
             write_itk(temporary, volume, {value: (names or {}).get(value, str(value)) for value in values if value})
 

@@ -16,6 +16,7 @@ import numpy as np
 from isal import igzip
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.resampling import Embedded
 from hndf_med.geometry.spaces import LPS_TO_RAS, Array
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.io.files import decoding
@@ -74,15 +75,18 @@ def image_from_nibabel(image: Any, name: Path) -> Image:
 
 
 def write_nifti(
-    path: Path, volume: Volume, forms: NiftiForms | None = None, names: Mapping[int, str] | None = None
+    path: Path, volume: Volume | Embedded, forms: NiftiForms | None = None, names: Mapping[int, str] | None = None
 ) -> None:
     """Voxels (i, j, k, 3) get the vector intent, whose components ITK takes as LPS although the axes are RAS."""
-    affine = LPS_TO_RAS @ volume.affine
-    is_field = volume.voxels.ndim == 4
-    voxels = volume.voxels[:, :, :, None] if is_field else volume.voxels
+    affine = LPS_TO_RAS @ volume.grid.affine
     forms = forms or NiftiForms(np.eye(4), np.eye(4))
+    stored = volume.box.voxels if isinstance(volume, Embedded) else volume.voxels
+    is_field = stored.ndim == 4
 
-    image = nib.Nifti1Image(voxels, affine, dtype=voxels.dtype)
+    shape = (*volume.grid.shape, 1, stored.shape[3]) if is_field else volume.grid.shape
+    dtype = stored.dtype.newbyteorder("=")
+    image = nib.Nifti1Image(np.broadcast_to(np.zeros((), dtype), shape), affine, dtype=dtype)  # for its header alone
+    image.header.set_slope_inter(1, 0)
     image.header.set_intent("vector" if is_field else "none")
     image.header.set_xyzt_units("mm")
     image.set_qform(forms.to_qform @ affine, code=forms.qform_code)
@@ -97,7 +101,17 @@ def write_nifti(
     with path.open("wb") as file:
         is_packed = path.suffix.lower() == ".gz"
         with igzip.IGzipFile("", "wb", 1, file, mtime=0) if is_packed else nullcontext(file) as stream:
-            image.to_stream(stream)
+            image.header.write_to(stream)
+            for slab in _slabs_to_write(volume):
+                stream.write(slab.astype(dtype, copy=False).ravel(order="F").view(np.uint8).data)
+
+
+def _slabs_to_write(volume: Volume | Embedded) -> Iterator[Array]:
+    if isinstance(volume, Embedded):
+        yield from volume.slabs()
+    else:
+        for component in np.moveaxis(volume.voxels, 3, 0) if volume.voxels.ndim == 4 else [volume.voxels]:
+            yield from slabs_of(component)
 
 
 def pair_data_file(header: Path) -> Path:

@@ -205,8 +205,8 @@ class Atlas:
         vertices = self.sites.vertices
         template = self.sites.template
         return Vote(
-            on_grid({template.name: filled(template.mask, compact(winners[inside]))}, template),
-            on_grid({template.name: filled(template.mask, agreement[inside])}, template),
+            on_grid({template.name: filled(template.mask, compact(winners[inside]))}, template).whole(),
+            on_grid({template.name: filled(template.mask, agreement[inside])}, template).whole(),
             winners[vertices],
             agreement[vertices],
         )

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from hndf_med.geometry.resampling import paste
+from hndf_med.geometry.resampling import Embedded, paste
 from hndf_med.geometry.spaces import Array, Points, apply_affine
 from hndf_med.geometry.volume import Volume
 from hndf_med.geometry.voxels import transposed
@@ -65,16 +65,16 @@ def filled(mask: Volume, values: Array) -> Volume:
     return Volume(voxels, mask.affine)
 
 
-def on_grid(parts: Mapping[str, Volume], target: MappedOrgan, *, outside: float = 0) -> Volume:
+def on_grid(parts: Mapping[str, Volume], target: MappedOrgan, *, outside: float = 0) -> Embedded:
     """What `carry_volume` gives for some of the target's organs, by name, as one volume on its whole grid."""
-    dtype = np.result_type(*(part.voxels for part in parts.values()))
-    whole = Volume(np.zeros(target.grid.shape, dtype, order="F"), target.grid.affine)
-    if outside != 0:  # the untouched pages of zeros take no memory
-        whole.voxels.fill(outside)
+    if len(parts) == 1 and outside == 0:  # it is its own box, which saves several copies
+        return Embedded(next(iter(parts.values())), target.grid)
 
+    dtype = np.result_type(*(part.voxels for part in parts.values()))
+    together = Embedded.blank(target.grid, (part.grid for part in parts.values()), dtype, outside)
     for name, part in parts.items():
-        paste(whole, part, target.organs[name].mask)
-    return whole
+        paste(together.box, part, target.organs[name].mask)
+    return together
 
 
 def _slabs(mask: Array) -> Iterator[tuple[int, Array]]:
@@ -102,7 +102,7 @@ def _interpolated_origins(carry: Callable[[Points], Points], region: Volume, str
         needed = np.moveaxis(corners, 0, 2)
 
     places = np.zeros((*needed.shape, 3), np.float32)
-    places[needed] = np.concatenate(list(_origins(carry, Volume(needed, region.affine), strides)))
+    places[needed] = np.concatenate([*_origins(carry, Volume(needed, region.affine), strides)], dtype=np.float32)
 
     cells, offsets = np.divmod(np.arange(max(region.grid.shape)), strides[:, None])
     fractions = (offsets / strides[:, None]).astype(np.float32)

@@ -70,7 +70,7 @@ def _load_labels(path: Path, volume: Volume, owner: Owner) -> Transferable:
         volumes_ml: Counter[int] = Counter()
         for name, own in carried.items():
             counts = Counter(label_counts(own.voxels))
-            counts[0] -= int(np.count_nonzero(~target.organs[name].mask.voxels))
+            counts[0] -= own.voxels.size - int(np.count_nonzero(target.organs[name].mask.voxels))
             volumes_ml.update({value: count * own.grid.voxel_mm3 / 1000 for value, count in counts.items()})
         return Transferred({column: round(float(volumes_ml[value]), 3) for value, column in columns.items()}, losses)
 
