@@ -47,7 +47,7 @@ class Scores:
         assd_mm: The mean distance between the two surfaces, both ways.
         volume_ml: What the mesh encloses.
         area_cm2: The mesh's area.
-        seen_volume_ml: What the input shows of the organ, without a leak. `volume_ml` also holds what was inferred.
+        seen_volume_ml: What the input shows of the mesh. `volume_ml` also holds whatever was inferred.
     """
 
     dice: float

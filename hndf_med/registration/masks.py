@@ -14,7 +14,9 @@ from hndf_med.geometry.seen import SeenPart
 from hndf_med.geometry.spaces import Array, affine_from, apply_affine
 from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxelise import grid_round, voxelise
+from hndf_med.geometry.voxels import Pieces
 from hndf_med.registration.register import Fit
+from hndf_med.shapes.bridges import LEAST_PIECE
 from hndf_med.shapes.shape import Shape
 
 _SLIVER_EDGES = 2.0  # mesh and input differ by less than this where the fit follows the input
@@ -29,7 +31,7 @@ def result_mask(shape: Shape, fit: Fit, grid: Grid, *, is_repaired: bool) -> Vol
     given = _input_voxels(shape, box)
     fitted = voxelise(fit.surface, box)
     if is_repaired:
-        return Volume(given ^ _suspect(given ^ fitted, box, fit), box.affine)
+        return Volume(_without_specks(given ^ _suspect(given ^ fitted, box, fit)), box.affine)
     return Volume(fitted ^ _suspect(fitted & ~given, box, fit), box.affine)
 
 
@@ -48,6 +50,12 @@ def seen_part(shape: Shape, fit: Fit) -> SeenPart | None:
 
 def _input_voxels(shape: Shape, grid: Grid) -> Array:
     return resampled(shape.mask, grid) if shape.mask else voxelise(shape.surface, grid)
+
+
+def _without_specks(voxels: Array) -> Array:
+    """Taking a leak away can leave crumbs of it."""
+    pieces = Pieces.of(np.pad(voxels, 1))
+    return pieces.mask(pieces.sizes[pieces.piece] > LEAST_PIECE * pieces.sizes.max())[1:-1, 1:-1, 1:-1]
 
 
 def _suspect(disputed: Array, grid: Grid, fit: Fit) -> Array:
