@@ -50,6 +50,7 @@ def test_the_warning_says_how_wide_the_gap_is_and_where(tmp_path):
     gap = np.abs(X - 75) < 2.7
     shape = load(saved(tmp_path, GLAND & ~gap))
     (warning,) = shape.warnings
+    assert shape.is_broken
     assert float(warning.split()[4]) == pytest.approx(5.4, abs=0.5)
     assert "at x = 55," in warning and "toward the organ's left end" in warning
 
@@ -64,6 +65,7 @@ def test_an_island_beside_the_organ_is_left_out(tmp_path, radius, said):
     island = np.sqrt((X - 50) ** 2 + (Y - 28 - radius) ** 2 + (Z - 24) ** 2) < radius
     shape = load(saved(tmp_path, GLAND | island))
     assert shape.filled is None and said in (*shape.warnings, *shape.notes)[0]
+    assert shape.is_broken == bool(shape.warnings)
 
 
 def test_a_gap_in_one_of_a_pair_is_bridged_and_the_pair_is_not(tmp_path):
@@ -92,6 +94,7 @@ def with_tumour(voxels, tumour):
 
 def test_an_ignored_label_that_parts_the_organ_needs_no_look(tmp_path):
     shape = load(saved(tmp_path, with_tumour(GLAND, (np.abs(X - 50) < 20) & (AXIS_MM < 12))), ignore=("2",))
+    assert not shape.is_broken
     assert shape.warnings == () and np.ptp(shape.surface.vertices[:, 0]) > 88
 
 

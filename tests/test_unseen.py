@@ -10,7 +10,7 @@ from cohorts import design_of, organ, subjects_of
 from made_masks import save
 from monai.data import MetaTensor
 from report_shapes import content_of
-from scipy import stats
+from scipy import ndimage, stats
 
 import hndf_med
 from hndf_med.analysis.cohort import stacked
@@ -81,7 +81,7 @@ def test_the_command_marks_what_was_inferred_and_repairs_on_request(damaged, tmp
     hndf_med.register(path, repair=True, **options)  # which must not take the first run's results as its own
     repaired = read_volume(tmp_path / "masks/case.nii.gz").voxels > 0
     assert repaired[outgrowth].mean() < 0.3 and dice(repaired, whole.voxels) > dice(labels > 0, whole.voxels) + 0.025
-    assert repaired[labels == 1].mean() > 0.995
+    assert repaired[labels == 1].mean() > 0.995 and ndimage.label(repaired)[1] == 1
 
     hndf_med.transfer(path, registered=tmp_path, from_="case", to="case", out=tmp_path / "carried")
     assert not read_volume(tmp_path / "carried/case.nii.gz").voxels[labels == 0].any()

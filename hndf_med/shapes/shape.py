@@ -13,6 +13,7 @@ from hndf_med.geometry.volume import Grid, Volume
 from hndf_med.geometry.voxels import cropped, mask_volume_ml
 from hndf_med.io.images import NiftiForms
 from hndf_med.settings import Flip
+from hndf_med.shapes.pieces import SPECKS
 
 REGIONS = ("dropped", "filled", "ignored")  # the masks that a Shape may have beside the organ's own
 
@@ -58,6 +59,13 @@ class Shape:
     def volume_ml(self) -> float:
         """Of the mask's voxels, or else within the mesh."""
         return mask_volume_ml(self.mask) if self.mask else self.surface.volume / 1000
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether the input itself shows that it is no whole organ. An ignored label may explain a gap."""
+        has_gap = self.filled is not None and self.ignored is None
+        lost_piece = self.dropped is not None and mask_volume_ml(self.dropped) > SPECKS * self.volume_ml
+        return bool(len(self.cuts) or has_gap or lost_piece)
 
     def is_filled(self, points: Points) -> Array:
         """Which points lie in or against a filled gap."""
