@@ -1,6 +1,6 @@
 """The paper's Tables 1, 2, 4 and 5 on public data, beside its published rows.
 
-    python benchmarks/paper_tables.py TABLE... [--pancreas pancreas_ct] [--liver liver_lits] --out DIR [--device cuda]
+    python benchmarks/paper_tables.py TABLE... [--pancreas pancreas_ct] [--liver liver_lits] --out DIR
 
 Each data folder holds train/ and test/. The tables share their models, fits and scores, which are kept in DIR, so an
 interrupted run goes on where it stopped. Use a new DIR after a change to the code. docs/paper.md says how the
@@ -135,7 +135,6 @@ class Organ:
     name: str
     data: Path
     out: Path
-    device: str
 
     def shapes(self, split: str) -> Path:
         write_smoothed(self.data / split, ["all"], self.out / "smoothed" / split)
@@ -150,7 +149,6 @@ class Organ:
             organ=self.name,
             architecture=Architecture(stages=stages),
             generator=False,
-            device=self.device,
         )
 
     def scores(self, method: Method, output: str) -> dict[str, float]:
@@ -172,7 +170,7 @@ class Organ:
         model = self.model(method.stages)
 
         began = time.process_time()
-        result = hndf_med.register(shapes, model=model, out=out, implicit=True, fit=method.fit, device=self.device)
+        result = hndf_med.register(shapes, model=model, out=out, implicit=True, fit=method.fit)
         return {"failed": len(result.failed), "seconds": (time.process_time() - began) / len(result.cases)}
 
 
@@ -204,10 +202,9 @@ def main() -> None:
     for name in ORGANS:
         parser.add_argument(f"--{name}", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
 
-    organs = [Organ(name, data, args.out / name, args.device) for name in ORGANS if (data := getattr(args, name))]
+    organs = [Organ(name, data, args.out / name) for name in ORGANS if (data := getattr(args, name))]
     if not organs:
         parser.error("give --pancreas, --liver or both")
     for number in args.tables:

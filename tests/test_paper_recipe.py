@@ -1,4 +1,4 @@
-"""The pieces of the paper's own recipe: many shapes at once, SDF supervision, and joint training."""
+"""The pieces of the paper's own recipe: SDF supervision and joint training."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -6,9 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from test_flow import KINDS, random_decoder
 
-from hndf_med.geometry.distance import signed_distance
+from hndf_med.geometry.distance import distance_to, signed_distance
 from hndf_med.geometry.spaces import apply_affine
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.weights import load_organ_model
@@ -33,22 +32,14 @@ def bent(model, amount, grid=8):
     return shape, sdf_samples(shape, near=2000, grid=grid)
 
 
-@KINDS
-def test_a_decoder_gives_each_of_several_shapes_its_own_table(kind):
-    decoder, planes = random_decoder(kind, upsampling=2)
-    tables = decoder.fused_inputs(torch.stack([planes, -2 * planes]))[0].detach()
-    assert tables[1].numpy() == pytest.approx(decoder.fused_inputs(-2 * planes)[0].detach().numpy(), abs=1e-5)
-
-
 @pytest.mark.parametrize("grid", [2, 23])
-def test_a_shape_is_fitted_in_a_batch_as_it_is_alone(model, grid):
-    shapes = [PosedSamples.of(model, bent(model, amount, grid)[1], np.eye(4)) for amount in (0.03, -0.05)]
-    settings = HybridSettings(steps=4, points=700, last_clamp=0.05)
+def test_an_sdf_fit_draws_the_template_toward_the_shape_with_any_grid(model, grid):
+    shape, samples = bent(model, 0.03, grid)
+    code = fit_hybrid(model, PosedSamples.of(model, samples, np.eye(4)), HybridSettings(steps=20, points=700))
 
-    first, second = fit_hybrid(model, shapes, settings)
-    [alone] = fit_hybrid(model, shapes[1:], settings)
-    for other, together, single in zip(first, second, alone, strict=True):
-        assert (together - single).abs().mean() < 0.01 * (together - other).abs().mean()
+    moved = model.flow.to_patient(code, model.flow.tensor(model.scaffold.vertices)).numpy().astype(float)
+    before = distance_to(shape.surface, model.scaffold.vertices).mean()
+    assert distance_to(shape.surface, moved).mean() < 0.7 * before
 
 
 def test_extra_samples_are_exact_and_closer_to_the_surface(model):
@@ -82,7 +73,7 @@ def test_joint_training_changes_every_decoder_that_the_fits_reach(model, tmp_pat
 
 def test_a_finer_stage_joins_an_sdf_fit_later(model):
     shape = PosedSamples.of(model, bent(model, 0.03)[1], np.eye(4))
-    [first_step] = fit_hybrid(model, [shape], HybridSettings(steps=1, points=100))
-    [whole] = fit_hybrid(model, [shape], HybridSettings(steps=4, points=100))
+    first_step = fit_hybrid(model, shape, HybridSettings(steps=1, points=100))
+    whole = fit_hybrid(model, shape, HybridSettings(steps=4, points=100))
     assert [bool(planes.any()) for planes in first_step] == [True, False, False]
     assert all(planes.any() for planes in whole)

@@ -38,7 +38,7 @@ class ImplicitTemplate:
         return self.on_grid(points) + (points.abs() - self.half_box).relu().sum(-1)
 
     def on_grid(self, points: Tensor) -> Tensor:
-        return in_box(self.distances[None], points.reshape(-1, 3) / self.half_box).reshape(points.shape[:-1])
+        return in_box(self.distances[None], points / self.half_box)[:, 0]
 
     @property
     def affine(self) -> Affine:

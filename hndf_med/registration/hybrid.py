@@ -1,8 +1,6 @@
 """Fitting by SDF samples: the paper's hybrid supervision (section 4.2.2)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import torch
@@ -16,13 +14,10 @@ from hndf_med.registration import losses
 from hndf_med.settings import HybridSettings
 from hndf_med.shapes.samples import SdfSamples, near_samples, sdf_samples
 from hndf_med.shapes.shape import Shape
-from hndf_med.threads import Gatherer
 
 _GRID_NODES = 10  # a side, in one step: enough to hold the flow as a whole
 _JOINING = 0.6  # the share of the steps that is divided among the stages, each of which joins at the start of its part
 _EXTRA_SPREADS = (0.05, 0.015, 0.015, 0.005, 0.005, 0.005)  # in radii. The closest still count under a tight clamp
-
-_gatherer: Gatherer["PosedSamples", Code] = Gatherer()
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,29 +54,17 @@ def _with_extra(samples: SdfSamples, surface: Surface, count: int) -> SdfSamples
     return replace(samples, near=np.random.default_rng(0).permutation(np.concatenate([samples.near, extra])))
 
 
-def fit_samples(model: OrganModel, shape: PosedSamples, settings: HybridSettings) -> Code:
-    """One shape's triplanes. On a GPU it shares the steps with whichever shapes other threads have brought."""
-    fit = partial(fit_hybrid, model, settings=settings)
-    if shape.near.is_cpu:
-        return fit([shape])[0]
-    return _gatherer((model, settings, shape.near.shape, shape.grid.shape), fit, shape)
-
-
-def fit_hybrid(model: OrganModel, shapes: Sequence[PosedSamples], settings: HybridSettings) -> list[Code]:
-    """Each shape's triplanes, from planes of zeros.
+def fit_hybrid(model: OrganModel, samples: PosedSamples, settings: HybridSettings) -> Code:
+    """A shape's triplanes, from planes of zeros.
 
     The stages join in turn, coarsest first. Otherwise a fine one squeezes spare template into a fin that no sample
     sees, before a coarse one has drawn it back.
-
-    The shapes must have as many samples each. They do not affect each other, and a GPU fits them side by side.
     """
-    near = torch.stack([shape.near for shape in shapes])
-    grid = torch.stack([shape.grid for shape in shapes])
-    in_turn = torch.arange(settings.points, device=near.device)
+    in_turn = torch.arange(settings.points, device=samples.near.device)
     rng = np.random.default_rng(0)
 
     decoders = model.flow.decoders
-    weights = [near.new_zeros((len(shapes), *decoder.shape)).requires_grad_() for decoder in decoders]
+    weights = [planes.requires_grad_() for planes in model.flow.zero_code()]
     rates = [settings.learning_rate * decoder.layout.texel for decoder in decoders]
     groups = [{"params": [stage], "lr": rate} for stage, rate in zip(weights, rates, strict=True)]
     optimiser = torch.optim.Adam(groups, fused=True)
@@ -93,42 +76,42 @@ def fit_hybrid(model: OrganModel, shapes: Sequence[PosedSamples], settings: Hybr
 
     for step in range(settings.steps):
         progress = step / settings.steps
-        picked = near[:, (in_turn + step * settings.points) % near.shape[1]]
-        loss = _loss(model, code(progress), picked, _subgrid(grid, rng), settings, progress)
+        near = samples.near[(in_turn + step * settings.points) % len(samples.near)]
+        loss = _loss(model, code(progress), near, _subgrid(samples.grid, rng), settings, progress)
 
         optimiser.zero_grad()
-        torch.autograd.backward(len(shapes) * loss)  # the sum, so that no gradient depends on the batch's size
+        torch.autograd.backward(loss)
         optimiser.step()
         schedule.step()
-    return list(zip(*(planes.detach() for planes in code(1)), strict=True))
+    return [planes.detach() for planes in code(1)]
 
 
 def _subgrid(grid: Tensor, rng: np.random.Generator) -> Tensor:
-    """Every few nodes of (shapes, n, n, n, 4), from a random first one. The same nodes each time would leave dents."""
-    nodes = grid.shape[1]
+    """Every few nodes of (n, n, n, 4), from a random first one. The same nodes each time would leave dents."""
+    nodes = len(grid)
     stride = max(nodes // _GRID_NODES, 1)
     span = (nodes // stride - 1) * stride + 1
 
     x, y, z = (slice(first, first + span, stride) for first in rng.integers(nodes - span + 1, size=3))
-    return grid[:, x, y, z]
+    return grid[x, y, z]
 
 
 def _loss(
     model: OrganModel, code: Code, near: Tensor, grid: Tensor, settings: HybridSettings, progress: float
 ) -> Tensor:
-    """Eqs. 8 to 12, as the mean over the shapes, when a share `progress` of the steps is done."""
-    points = torch.cat([near, grid.flatten(1, 3)], dim=1) if settings.grid else near
-    moved = model.flow.to_template(code, points[..., :3])
+    """Eqs. 8 to 12, when a share `progress` of the steps is done."""
+    points = torch.cat([near, grid.flatten(0, 2)]) if settings.grid else near
+    moved = model.flow.to_template(code, points[:, :3])
     represented = model.implicit(moved)
 
-    count = near.shape[1]
+    count = len(near)
     clamp = losses.NEAR_CLAMP * (settings.last_clamp / losses.NEAR_CLAMP) ** progress
-    local = settings.near_weight * losses.reconstruction(represented[:, :count], near[..., 3], clamp)
-    regularisation = losses.regularisation(code, near[..., :3], moved[:, :count], settings.regularisation)
+    local = settings.near_weight * losses.reconstruction(represented[:count], near[:, 3], clamp)
+    regularisation = losses.regularisation(code, near[:, :3], moved[:count], settings.regularisation)
     if not settings.grid:
         return local + regularisation
 
-    overall = losses.reconstruction(represented[:, count:], points[:, count:, 3], losses.GRID_CLAMP)
-    jacobians = losses.jacobians(grid[..., :3], moved[:, count:].unflatten(1, grid.shape[1:4]))
+    overall = losses.reconstruction(represented[count:], points[count:, 3], losses.GRID_CLAMP)
+    jacobians = losses.jacobians(grid[..., :3], moved[count:].unflatten(0, grid.shape[:3]))
     distortion = settings.jacobian * losses.folding(jacobians) + settings.deformation * losses.deformation(jacobians)
     return losses.hybrid(overall, local, progress) + distortion + regularisation

@@ -1,4 +1,4 @@
-"""The paper's losses, by equation. Each is a mean, over a first axis of shapes too."""
+"""The paper's losses, by equation. Each is a mean."""
 
 import torch
 from torch import Tensor
@@ -27,8 +27,8 @@ def feature_norm(planes: Tensor) -> Tensor:
 
 
 def total_variation(planes: Tensor) -> Tensor:
-    """The TV term of eq. 8, for planes (shapes, channels, ...)."""
-    return sum((planes.diff(dim=axis).abs().mean() for axis in range(2, planes.ndim)), planes.new_zeros(()))
+    """The TV term of eq. 8, for planes (channels, ...)."""
+    return sum((planes.diff(dim=axis).abs().mean() for axis in range(1, planes.ndim)), planes.new_zeros(()))
 
 
 def regularisation(code: Code, points: Tensor, moved: Tensor, weights: Regularisation) -> Tensor:
@@ -45,14 +45,14 @@ def hybrid(grid: Tensor, random: Tensor, progress: float) -> Tensor:
 
 
 def jacobians(points: Tensor, moved: Tensor) -> Tensor:
-    """Eq. 11, by differences on a regular grid (..., n, n, n, 3) of any orientation."""
+    """Eq. 11, by differences on a regular grid (n, n, n, 3) of any orientation."""
 
     def differences(grid: Tensor) -> Tensor:
-        ahead = grid[..., 1:, :-1, :-1, :], grid[..., :-1, 1:, :-1, :], grid[..., :-1, :-1, 1:, :]
-        return torch.stack(ahead, dim=-1) - grid[..., :-1, :-1, :-1, :, None]
+        ahead = grid[1:, :-1, :-1], grid[:-1, 1:, :-1], grid[:-1, :-1, 1:]
+        return torch.stack(ahead, dim=-1) - grid[:-1, :-1, :-1, :, None]
 
-    per_cell = torch.linalg.inv_ex(differences(points[..., :2, :2, :2, :])).inverse  # `inv` would wait for a GPU
-    return (differences(moved)[..., None] * per_cell[..., None, :, :]).sum(-2)
+    per_cell: Tensor = torch.linalg.inv(differences(points[:2, :2, :2])[0, 0, 0])
+    return differences(moved) @ per_cell
 
 
 def folding(jacobians: Tensor) -> Tensor:

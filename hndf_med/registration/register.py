@@ -19,7 +19,7 @@ from hndf_med.registration.completion import completed
 from hndf_med.registration.findings import Finding, warnings_of
 from hndf_med.registration.fit import fit_surface, fit_vertices
 from hndf_med.registration.holes import hole_findings
-from hndf_med.registration.hybrid import PosedSamples, fit_samples, hybrid_samples
+from hndf_med.registration.hybrid import PosedSamples, fit_hybrid, hybrid_samples
 from hndf_med.registration.matching import Cloud, seen
 from hndf_med.registration.orientation import Orientation
 from hndf_med.registration.pose import Pose, settled
@@ -164,7 +164,7 @@ def fit_shape(
     start = None
     if settings.hybrid.steps:
         posed = PosedSamples.of(model, hybrid_samples(shape, settings.hybrid, samples), pose.to_model)
-        start = fit_samples(model, posed, settings.hybrid)
+        start = fit_hybrid(model, posed, settings.hybrid)
     code = fit_posed(model, cloud, pose, landmarks or {}, settings, start)
     warp = Warp(model, code, np.linalg.inv(model.to_mm @ pose.to_model))
     plausibility = float(ndtr(-model.norms.misfit.deviations(verdict.pose.misfit)))

@@ -97,9 +97,6 @@ def _minimise(
         for patient, fit in zip(patients, fits, strict=True)
     ]
 
-    # The CPU's threads take a shape each. Another device takes a step's shapes in one call.
-    together = 1 if flow.device.type == "cpu" else _BATCH
-
     def template(points: Tensor) -> Tensor:
         return model.implicit(points) + correction.on_grid(points)
 
@@ -110,13 +107,10 @@ def _minimise(
         rng = np.random.default_rng([run.seed, epoch, place])
         return case, samples[case][rng.integers(len(samples[case]), size=settings.points)]
 
-    def loss_of(slot: int, _: np.random.Generator) -> Tensor:
-        cases, picked = zip(*map(draw, range(slot * together, (slot + 1) * together)), strict=True)
-        code = []
-        for stage, decoder in enumerate(decoders):
-            change = decoder.basis(torch.stack([weights[stage][case] for case in cases]))
-            code.append(torch.stack([starts[case][stage] for case in cases]) + change)
-        return _loss(decoders, template, code, torch.stack(picked).to(flow.device), settings.regularisation)
+    def loss_of(number: int, _: np.random.Generator) -> Tensor:
+        case, picked = draw(number)
+        code = [starts[case][stage] + decoder.basis(weights[stage][case]) for stage, decoder in enumerate(decoders)]
+        return _loss(decoders, template, code, picked.to(flow.device), settings.regularisation)
 
     rate = settings.learning_rate
     groups: list[dict[str, Any]] = [
@@ -127,7 +121,7 @@ def _minimise(
         groups.append({"params": stage, "lr": _PLANES_RATE * rate * decoder.layout.texel})
 
     steps = settings.epochs * len(patients) // _BATCH
-    run.minimise("joint", torch.optim.Adam(groups, fused=True), loss_of, steps=steps, slots=_BATCH // together)
+    run.minimise("joint", torch.optim.Adam(groups, fused=True), loss_of, steps=steps, slots=_BATCH)
 
 
 def _loss(
@@ -137,16 +131,16 @@ def _loss(
     samples: Tensor,
     weights: Regularisation,
 ) -> Tensor:
-    """Eq. 6 for samples (shapes, points, 4), with eq. 7 as its mean after each stage.
+    """Eq. 6 for samples (points, 4), with eq. 7 as its mean after each stage.
 
     A fit goes from coarse to fine, so each decoder must learn to do what it can without the finer ones.
     """
-    points = samples[..., :3]
+    points = samples[:, :3]
     moved = points
     errors = []
     for decoder, planes in zip(decoders, code, strict=True):
         moved = _toward_template(decoder, planes, moved)
-        errors.append(losses.reconstruction(template(moved), samples[..., 3], losses.NEAR_CLAMP))
+        errors.append(losses.reconstruction(template(moved), samples[:, 3], losses.NEAR_CLAMP))
     return torch.stack(errors).mean() + losses.regularisation(code, points, moved, weights)
 
 
@@ -158,6 +152,5 @@ def _toward_template(decoder: Decoder, planes: Tensor, points: Tensor) -> Tensor
     if not parametrize.is_parametrized(decoder):
         return solve(decoder, planes, points, TO_TEMPLATE, decoder.stage.steps)
 
-    velocity = partial(torch.vmap(decoder.velocity), decoder.features(planes))
-    moved: Tensor = points + velocity(points + velocity(points) / 2)
-    return moved
+    velocity = partial(decoder.velocity, decoder.features(planes))
+    return points + velocity(points + velocity(points) / 2)
