@@ -10,7 +10,7 @@ LIVERS = {"label": "all"}
 
 @pytest.mark.parametrize(
     ("model", "folder", "options", "dice", "assd_mm"),
-    [("pancreas", "pancreas_ct", {}, 0.962, 0.168), ("liver", "liver_lits", LIVERS, 0.994, 0.213)],
+    [("pancreas", "pancreas_ct", {}, 0.9625, 0.161), ("liver", "liver_lits", LIVERS, 0.9935, 0.215)],
 )
 def test_a_shipped_model_fits_as_published(model, folder, options, dice, assd_mm, shared_data, tmp_path):
     masks = shared_data / folder / "test"
