@@ -193,11 +193,13 @@ class TrainSettings(_Checked):
     Attributes:
         averaging_rounds: How often the cohort is registered and averaged, to start the template.
         epochs: Passes of joint training (eq. 6) over the cohort.
-        most_cases: Joint training holds this many cases at most, which bounds its memory. All other steps use all.
+        most_cases: Joint training and the inspector's hold this many cases at most, which bounds their memory.
         points: SDF samples of each case in a step.
         learning_rate: Adam's, at the start of joint training, before a factor for each thing that is learned.
         regularisation: The weights of eq. 8.
         guide_epochs: Passes over the cohort that train the guide, when there are landmarks or parts.
+        inspector_epochs: Varied and damaged copies of each case that teach the inspector. With none, the model has no
+            inspector, and does not look for missing parts or leaks.
     """
 
     _needed = "most_cases points"
@@ -209,6 +211,7 @@ class TrainSettings(_Checked):
     learning_rate: float = 0.002
     regularisation: Regularisation = Regularisation()
     guide_epochs: int = 400
+    inspector_epochs: int = 40
 
 
 @dataclass(frozen=True, kw_only=True)

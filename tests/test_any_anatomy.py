@@ -167,7 +167,7 @@ def test_pairs_are_pooled_in_one_model_with_their_hole(tmp_path):
     surfaces = {f"case{k}_left": bone(k) for k in range(3)}
     surfaces |= {f"case{k}_right": bone(k).transformed(OTHER_HAND) for k in range(3, 5)}
     cohort = Cohort([patient(name, surface) for name, surface in surfaces.items()])
-    settings = TrainSettings(averaging_rounds=0, epochs=1, points=64)
+    settings = TrainSettings(averaging_rounds=0, epochs=1, points=64, inspector_epochs=0)
 
     model, kept = train_representation(
         "bone", cohort, SMALL, settings, Run(tmp_path, 0, torch.device("cpu")), paired=True

@@ -106,11 +106,12 @@ def test_both_trainings(clubs, shared, tmp_path):
         out=one,
         label="all",
         architecture=Architecture(vertices=400),
-        representation=TrainSettings(averaging_rounds=0, epochs=4),
+        representation=TrainSettings(averaging_rounds=0, epochs=4, inspector_epochs=1),
         diffusion=DiffusionSettings(channels=(8, 8), epochs=4),
     )
     data = ["--data", ",".join(map(str, files)), "--label", "all", "--output_dir", two]
     first = "--architecture::vertices 400 --representation::averaging_rounds 0 --representation::epochs 4"
+    first += " --representation::inspector_epochs 1"
     second = "--diffusion::channels 8,8 --diffusion::epochs 4"
     for bundle, settings in (("representation", first), ("diffusion", second)):
         cases = [f"case{k}" for k in range(5)]

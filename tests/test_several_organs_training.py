@@ -33,7 +33,7 @@ pytestmark = [pytest.mark.usefixtures("coarse_distances"), pytest.mark.filterwar
 LABELS = ["club=1+2", "twin=5"]
 QUICK = {
     "architecture": Architecture(vertices=500),
-    "representation": TrainSettings(averaging_rounds=0, epochs=1),
+    "representation": TrainSettings(averaging_rounds=0, epochs=1, inspector_epochs=0),
     "diffusion": DiffusionSettings(channels=(8, 8), epochs=1),
 }
 CASES = 10

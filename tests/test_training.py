@@ -33,7 +33,7 @@ pytestmark = pytest.mark.usefixtures("coarse_distances")
 
 QUICK = {
     "architecture": Architecture(vertices=600),
-    "representation": TrainSettings(averaging_rounds=1, epochs=8, guide_epochs=10),
+    "representation": TrainSettings(averaging_rounds=1, epochs=8, guide_epochs=10, inspector_epochs=5),
     "diffusion": DiffusionSettings(channels=(8, 8), epochs=2),
 }
 
@@ -52,7 +52,7 @@ def test_a_new_organ_registers_and_generates(folder, tmp_path):
     model, (mask, tip) = load_organ_model(folder), club(100)
     assert is_sphere(model.template) and len(model.template.vertices) == 600
     assert np.abs(model.template_mm.vertices.mean(0)).max() < 10
-    assert set(model.landmarks) == {"tip", "border 1|2"} and model.guide
+    assert set(model.landmarks) == {"tip", "border 1|2"} and model.guide and model.inspector
     fit = register_shape(load(save(tmp_path / "new.nii", mask.voxels, mask.affine), labels=["all"]), model)
     assert fit.dice > 0.95 and not fit.warnings
     assert np.linalg.norm(fit.warp.to_patient(apply_affine(model.to_mm, model.landmarks["tip"])) - tip) < 5
@@ -208,7 +208,8 @@ def test_other_features_train_and_register_but_have_no_generator(features, clubs
     options = {"out": tmp_path / "model", "label": "all", "architecture": Architecture(stages=stages, vertices=400)}
     with pytest.raises(InputError, match="needs triplanes"):
         train(clubs / "masks", **options)
-    files, settings = sorted(clubs.glob("masks/case[0-4]*")), TrainSettings(averaging_rounds=0, epochs=4)
+    files = sorted(clubs.glob("masks/case[0-4]*"))
+    settings = TrainSettings(averaging_rounds=0, epochs=4, inspector_epochs=0)
     model = load_organ_model(train(files, **options, representation=settings, generator=False))
     shape = load(clubs / "masks/case8.nii.gz", labels=["all"])
     fits = FitSettings(levels=()), FitSettings(), FitSettings(hybrid=HybridSettings(steps=40), levels=())

@@ -15,12 +15,14 @@ from hndf_med.geometry.spaces import Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.organ import OrganModel
-from hndf_med.model.warp import Warp
+from hndf_med.registration.register import Fit
 from hndf_med.settings import Architecture, DiffusionSettings, Side, Stage, TrainSettings
 from hndf_med.shapes.shape import Shape
 from hndf_med.training.anatomy import assembled, require_seen_together
 from hndf_med.training.case_list import Outcome
 from hndf_med.training.cohort import Cohort, register_cohort
+from hndf_med.training.damage.variation import Specimen
+from hndf_med.training.inspector import with_inspector
 from hndf_med.training.pairs import in_model_hand
 from hndf_med.training.representation import train_representation
 from hndf_med.training.run import Run, State
@@ -92,13 +94,17 @@ def train_organ(organ: str, cohort: Cohort, plan: Plan, run: Run) -> TrainedOrga
             template=plan.template,
         )
 
-    def keep(warp: Warp, surface: Surface) -> State:
-        latent = {"latent": Latent.of(warp, surface).state()} if plan.diffusion else {}
-        return {"vertices": torch.tensor(surface.vertices).float(), **latent}
+    def keep(shape: Shape, fit: Fit) -> State:
+        latent = {"latent": Latent.of(fit.warp, fit.surface).state()} if plan.diffusion else {}
+        specimen = {} if plan.base else {"specimen": tuple(Specimen.of(model, shape.surface, fit.warp.scaffold()))}
+        return {"vertices": torch.tensor(fit.surface.vertices).float(), **latent, **specimen}
 
     kept, outcomes = register_cohort(model, cohort, keep, run)
     fits = dict(zip((outcome.case for outcome in outcomes if outcome.status == "ok"), kept, strict=True))
     vertices = {case: fit["vertices"].numpy() for case, fit in fits.items()}
+    if not plan.base:
+        specimens = [Specimen(*fit["specimen"]) for fit in kept[: plan.representation.most_cases]]
+        model = with_inspector(model, specimens, plan.representation.inspector_epochs, run)
     if not plan.diffusion:
         return TrainedOrgan(model, None, vertices, {}, outcomes)
 

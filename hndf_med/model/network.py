@@ -14,6 +14,7 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.tunnels import tunnel_count
 from hndf_med.model.guide import Guide
 from hndf_med.model.implicit import ImplicitTemplate
+from hndf_med.model.inspector import Inspector
 from hndf_med.model.layout import Layout
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.packing import HEADER, add_buffer, pack_header, under_prefix, unpack_header, with_prefix
@@ -75,6 +76,7 @@ def untrained_organ(
     modes: int,
     landmark_points: Sequence[int],
     guide: bool,
+    inspector: bool = False,
     even_vertices: int = 0,
     even_genus: int = 0,
 ) -> OrganNetwork:
@@ -90,6 +92,7 @@ def untrained_organ(
         modes: How many modes the shape prior has.
         landmark_points: How many points each landmark has.
         guide: Whether there is a network that finds the landmarks.
+        inspector: Whether there is one that finds damage.
         even_vertices: The size of the even mesh that stands in for a user's triangles, if there is one.
         even_genus: How many holes that mesh has, and with it the scaffold.
     """
@@ -112,6 +115,7 @@ def untrained_organ(
         prior=ShapePrior(np.zeros((scaffold_vertices, 3)), np.zeros((scaffold_vertices, 3, modes))),
         landmarks={str(number): np.zeros((count, 3)) for number, count in enumerate(landmark_points)},
         guide=guide_network,
+        inspector=Inspector.blank() if inspector else None,
         even=mesh(even_vertices, even_genus) if even_vertices else None,
     )
     return OrganNetwork(organ)
@@ -134,6 +138,7 @@ def organ_sizes(organ: OrganModel) -> dict[str, Any]:
         "modes": organ.prior.size,
         "landmark_points": [len(points) for points in organ.landmarks.values()],
         "guide": organ.guide is not None,
+        "inspector": organ.inspector is not None,
         **even,
     }
 

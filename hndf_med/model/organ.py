@@ -17,6 +17,7 @@ from hndf_med.geometry.tunnels import tunnel_count
 from hndf_med.geometry.validity import has_genus
 from hndf_med.model.guide import Guide
 from hndf_med.model.implicit import ImplicitTemplate
+from hndf_med.model.inspector import Inspector
 from hndf_med.model.packing import under_prefix, with_prefix
 from hndf_med.model.prior import Norms, Range, ShapePrior
 from hndf_med.settings import Stage
@@ -53,6 +54,7 @@ class OrganModel:
         even: An even mesh for fits to work on, when `template` has a user's own triangles.
         has_cohort: False when the template is one shape, and the prior and the norms are only assumed.
         stiffness: A factor on the price of stretch, in every level of a fit.
+        inspector: A network that finds missing parts and leaks. It changes no sound fit, and is no part of the hash.
     """
 
     organ: str
@@ -69,6 +71,7 @@ class OrganModel:
     even: Surface | None = None
     has_cohort: bool = True
     stiffness: float = 1.0
+    inspector: Inspector | None = None
 
     @cached_property
     def template_mm(self) -> Surface:
@@ -92,7 +95,7 @@ class OrganModel:
     def hash(self) -> str:
         """Generators, studies and registered folders name their model by this, so it must never change."""
         digest = hashlib.sha256()
-        for key, value in sorted(self.state().items()):
+        for key, value in sorted(replace(self, inspector=None).state().items()):
             digest.update(key.encode() + (value.numpy().tobytes() if torch.is_tensor(value) else repr(value).encode()))
         return digest.hexdigest()
 
@@ -108,7 +111,8 @@ class OrganModel:
             return self
         implicit = ImplicitTemplate(self.implicit.distances.to(device), self.implicit.half_box.to(device))
         guide = self.guide and deepcopy(self.guide).to(device)
-        return replace(self, flow=deepcopy(self.flow).to(device), implicit=implicit, guide=guide)
+        inspector = self.inspector and self.inspector.on(device)
+        return replace(self, flow=deepcopy(self.flow).to(device), implicit=implicit, guide=guide, inspector=inspector)
 
     def state(self) -> dict[str, Any]:
         """Everything, as tensors and plain values that load without unpickling code."""
@@ -123,6 +127,7 @@ class OrganModel:
             **with_prefix("prior", asdict(self.prior)),
             **with_prefix("landmarks", self.landmarks),
             **with_prefix("guide", self.guide.state_dict() if self.guide else {}),
+            **with_prefix("inspector", self.inspector.state() if self.inspector else {}),
         }
         stages = [asdict(decoder.stage) for decoder in self.flow.decoders]
         plain: dict[str, Any] = {"organ": self.organ, "stages": stages, "norms": asdict(self.norms)}
@@ -161,6 +166,7 @@ class OrganModel:
             even=Surface(**arrays("even")) if arrays("even") else None,
             has_cohort=state.get("has_cohort", True),
             stiffness=state.get("stiffness", 1.0),
+            inspector=Inspector(**inspector) if (inspector := under_prefix("inspector", state)) else None,
         )
 
 

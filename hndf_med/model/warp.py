@@ -56,6 +56,10 @@ class Warp:
         template = self.model.template_mm
         return template.with_vertices(self.to_patient(template.vertices).astype(np.float32).astype(float))
 
+    def scaffold(self) -> Points:
+        """The scaffold's vertices in the patient."""
+        return self.to_patient(apply_affine(self.model.to_mm, self.model.scaffold.vertices))
+
     def level_set(self) -> Surface:
         """The implicit reconstruction: the zero level of the implicit template after eq. 1, by marching cubes."""
         model = self.model

@@ -13,6 +13,7 @@ from hndf_med.io.files import atomic, decoding
 from hndf_med.model.anatomy import Anatomy
 from hndf_med.model.bundles import BUNDLES
 from hndf_med.model.devices import find_device
+from hndf_med.model.inspector import Inspector
 from hndf_med.model.network import layout_from_state, layout_state, organ_from_state, organ_state
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.packing import HEADER, pack_header, under_prefix, unpack_header, with_prefix
@@ -20,6 +21,7 @@ from hndf_med.model.packing import HEADER, pack_header, under_prefix, unpack_hea
 MODEL_FORMAT = 2
 MODEL_FILE = Path("models/model.pt")
 GENERATOR_FILE = Path("models/generator.pt")
+GENERAL_INSPECTOR = BUNDLES / "representation/models/inspector.pt"
 
 _ABDOMINAL_ORGANS = ("spleen", "kidney_left", "kidney_right", "stomach", "gallbladder")  # which have no other model
 SHIPPED = {"pancreas": "model.pt", "liver": "liver.pt"} | dict.fromkeys(("abdomen", *_ABDOMINAL_ORGANS), "abdomen.pt")
@@ -38,6 +40,11 @@ def load_anatomy(model: str | Path, device: str = "cpu") -> Anatomy:
 def load_organ_model(model: str | Path, device: str = "cpu") -> OrganModel:
     """The same, for a model of one organ."""
     return load_anatomy(model, device).only
+
+
+def load_general_inspector() -> Inspector:
+    """The one that has been taught on many organs, from which each model's own starts."""
+    return Inspector(**read_state(GENERAL_INSPECTOR, "inspector", 1))
 
 
 def weight_files(model: str | Path) -> tuple[Path, Path]:

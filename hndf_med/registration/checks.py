@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from hndf_med.geometry.spaces import affine_from
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.findings import Finding, Wording
 from hndf_med.registration.matching import Cloud
 from hndf_med.registration.one_template import examine_against_one
 from hndf_med.registration.orientation import (
     AXES,
+    LEFT_RIGHT,
     ORIENTATIONS,
     OTHER_HAND,
     UPRIGHT,
@@ -52,10 +52,20 @@ _CLEAR_SIDE = 0.03  # the lead of one hand of a pair over the other, below which
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """How a shape lies, and the reasons to doubt it. A shape that is found "mirrored" must not be fitted."""
+    """How a shape lies, and the reasons to doubt it. A shape that is found "mirrored" must not be fitted.
+
+    `orientation` is the one that the pose includes, and `likeliest` the one that the modes like best.
+    """
 
     pose: Pose
     findings: tuple[Finding, ...] = ()
+    orientation: Orientation = UPRIGHT
+    likeliest: Orientation = UPRIGHT
+
+    def after(self, first: Orientation) -> "Verdict":
+        """For the shape as it was before the correction `first`."""
+        pose = replace(self.pose, to_model=self.pose.to_model @ first.affine)
+        return Verdict(pose, self.findings, self.orientation.after(first), self.likeliest.after(first))
 
 
 def examine(
@@ -74,9 +84,8 @@ def examine(
     """
     wording = Wording(organ=model.organ, flip=flip, space_assumed=space_assumed)
     if orientation:
-        upright = affine_from(orientation.matrix, np.zeros(3))
-        verdict = _Examination(model, cloud.transformed(upright), volume_ml, wording, False).verdict_as_it_lies()
-        return replace(verdict, pose=replace(verdict.pose, to_model=verdict.pose.to_model @ upright))
+        upright = cloud.transformed(orientation.affine)
+        return _Examination(model, upright, volume_ml, wording, False).verdict_as_it_lies().after(orientation)
     if not model.has_cohort:
         return Verdict(*examine_against_one(model, cloud, volume_ml, wording, situs_inversus))
     if model.side:
@@ -87,12 +96,13 @@ def examine(
 def _examine_either_hand(model: OrganModel, cloud: Cloud, volume_ml: float, wording: Wording) -> Verdict:
     """Under a paired model, a shape of the other hand is examined in a mirror, which then becomes part of its pose."""
     lead = mirror_lead(model, cloud)
-    to_hand = OTHER_HAND if lead > 0 else np.eye(4)
+    hand = LEFT_RIGHT if lead > 0 else UPRIGHT
 
     # Any flip makes one hand of the other, so a shape cannot show whether one was needed.
-    verdict = _Examination(model, cloud.transformed(to_hand), volume_ml, replace(wording, flip=None), False).verdict()
+    in_hand = cloud.transformed(hand.affine)
+    verdict = _Examination(model, in_hand, volume_ml, replace(wording, flip=None), False).verdict()
     doubts = [wording.unsure_side()] if abs(lead) < _CLEAR_SIDE else []
-    return Verdict(replace(verdict.pose, to_model=verdict.pose.to_model @ to_hand), (*verdict.findings, *doubts))
+    return replace(verdict, findings=(*verdict.findings, *doubts)).after(hand)
 
 
 def mirror_lead(model: OrganModel, cloud: Cloud) -> float:
@@ -141,13 +151,13 @@ class _Examination:
         best = likeliest([self._explain(each) for each in [*tried, self._undoing]])
 
         if misshapen := self._misshapen(best):
-            return Verdict(self._given, (*misshapen, *measures))
+            return Verdict(self._given, (*misshapen, *measures), likeliest=best.orientation)
 
         orientation, finding = self._judge(best)
         if self._wording.flip and not finding and self._lead(orientation, over=self._undoing) < _SURELY:
             finding = self._wording.needless_flip()
         pose = self._given if orientation == UPRIGHT else find_pose(self._model, self._cloud, orientation.matrix)
-        return Verdict(pose, (*measures, finding) if finding else tuple(measures))
+        return Verdict(pose, (*measures, finding) if finding else tuple(measures), orientation, best.orientation)
 
     def verdict_as_it_lies(self) -> Verdict:
         return Verdict(self._given, (*self._misshapen(self._explain(UPRIGHT)), *self._odd_measures()))

@@ -7,8 +7,10 @@ from typing import Literal
 import numpy as np
 
 from hndf_med.errors import InputError
+from hndf_med.geometry.spaces import Points
 from hndf_med.registration.orientation import RAS, Orientation
 from hndf_med.settings import Flip
+from hndf_med.shapes.cuts import ENDS
 from hndf_med.shapes.pieces import counted
 
 Kind = Literal[
@@ -21,6 +23,8 @@ Kind = Literal[
     "size",
     "proportions",
     "holes",
+    "incomplete",
+    "leak",
     "mislabelled",
     "may be mislabelled",
     "misplaced",
@@ -29,6 +33,7 @@ Kind = Literal[
 ]
 
 _REFUSED: tuple[Kind, ...] = ("mirrored", "mislabelled", "inside")
+_NAMED_DIRECTION = 0.6  # of an offset's largest component: one that is as large is named too
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,17 @@ class Wording:
             return Finding("holes", f"{counts}, so the mesh spans a hole or cuts the ring round it: look at the mesh")
         return Finding("holes", f"{counts}, so the mesh has a tunnel or a bridge that is not there: look at the mesh")
 
+    def incomplete(self, missing_ml: float, whole_ml: float, offset_mm: Points) -> Finding:
+        """`offset_mm` leads from the organ's middle to that of the missing part."""
+        loss = f"about {_rough(missing_ml)} of {_rough(whole_ml)} mL is missing, in its {_direction(offset_mm)} part"
+        advice = "the mesh is inferred there and marked as not seen, so compare it with the scan"
+        return Finding("incomplete", f"seems incomplete ({loss}): {advice}")
+
+    def leak(self, leak_ml: float, offset_mm: Points) -> Finding:
+        excess = f"about {_rough(leak_ml)} mL too much, on its {_direction(offset_mm)} side"
+        advice = "it is marked as suspect, and the mesh leaves it out only with `repair=True`, so compare with the scan"
+        return Finding("leak", f"seems to leak into a neighbour ({excess}): {advice}")
+
     def needless_flip(self) -> Finding:
         advice = "drop it, unless the header is known to need it"
         return Finding("needless flip", f"does not fit clearly better for `flip='{self.flip}'`: {advice}")
@@ -129,6 +145,17 @@ class Wording:
     def _of_file(self, needed: Orientation) -> Orientation:
         """What the file needs as it stands, if the shape as it was read needs `needed`."""
         return needed.after(Orientation.flipping(self.flip))
+
+
+def _direction(offset: Points) -> str:
+    """An LPS offset in words, such as "upper left"."""
+    named = np.flatnonzero(np.abs(offset) >= _NAMED_DIRECTION * np.abs(offset).max())
+    return " ".join(ENDS[axis][int(offset[axis] > 0)] for axis in named[::-1])
+
+
+def _rough(value: float) -> str:
+    """To two figures, and never with an exponent."""
+    return f"{float(f'{value:.2g}'):g}"
 
 
 def warnings_of(findings: Iterable[Finding]) -> list[str]:

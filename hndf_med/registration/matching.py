@@ -15,9 +15,12 @@ from hndf_med.lanes import LANES, larger, sqrt, where, zeros
 from hndf_med.lanes.memory import Triple, entries, gather, load_rows, run, store_rows
 from hndf_med.registration.energy import Matches
 
+NO_CUTS = np.zeros((0, 4))
+
 _CLOUD_POINTS = 2**15  # about six to each of the template's vertices; a power of two, so that runs can be pooled
 _LID_DEPTH = 0.015  # of the organ's diagonal: smoothing rounds the rim of a lid over about this depth
 _SHOWING_POINTS = 4096  # enough to tell whether a place is closer to the organ's own surface than to the rest
+_CLEARLY = 1.5  # a place far beyond a cut is about as close to the cut's rim as to its face, and is not shown
 _SIDES_APART = 0.01  # of the root of the area: what a unit change of normal counts as, when points are put in order
 
 
@@ -61,12 +64,12 @@ class Cloud:
         return not (len(self.cuts) or len(self.foreign))
 
     def shows(self, places: Points) -> Array:
-        """Which places lie within the scan, and closer to the organ's own surface than to a foreign one."""
+        """Which places lie within the scan, and clearly closer to the organ's own surface than to a foreign one."""
         is_shown = seen(places, self.cuts)
         if len(self.foreign):
             own, foreign = self._trees
             to_own = own.query(places)[0]
-            is_shown &= to_own < foreign.query(places, distance_upper_bound=2 * to_own.max(initial=0))[0]
+            is_shown &= _CLEARLY * to_own < foreign.query(places, distance_upper_bound=2 * to_own.max(initial=0))[0]
         return is_shown
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.findings import Finding, Wording
 from hndf_med.registration.matching import Cloud
-from hndf_med.registration.orientation import Orientation
+from hndf_med.registration.orientation import LEFT_RIGHT
 from hndf_med.registration.pose import Pose, free_pose
 
 _SAME_SHAPE = 0.025  # with a smaller misfit, the mirror image is not tried
@@ -21,8 +21,6 @@ _SIZE_RATIO = 4.0  # of volumes
 # The mirror image's lead in `Pose.free_cost` from which a shape may be mirrored, and from which it is.
 _PERHAPS = 0.12
 _SURELY = 0.4
-
-_LEFT_RIGHT = Orientation.flipping("left-right")
 
 
 def examine_against_one(
@@ -38,12 +36,12 @@ def examine_against_one(
     if pose.misfit < _SAME_SHAPE:
         return pose, tuple(findings)
 
-    mirrored = free_pose(model, cloud, _LEFT_RIGHT.matrix)
+    mirrored = free_pose(model, cloud, LEFT_RIGHT.matrix)
     lead = pose.free_cost - mirrored.free_cost
     if situs_inversus and lead > 0:
         pose = mirrored
     elif lead > _PERHAPS and not _is_unlike(mirrored):
-        doubt = wording.mirrored(_LEFT_RIGHT, surely=lead > _SURELY, axis_known=mirrored.tilt < _TURNED)
+        doubt = wording.mirrored(LEFT_RIGHT, surely=lead > _SURELY, axis_known=mirrored.tilt < _TURNED)
         return pose, (*findings, doubt)
 
     return pose, (wording.unlike(), *findings) if _is_unlike(pose) else tuple(findings)

@@ -8,9 +8,9 @@ from typing import get_args
 
 import numpy as np
 
-from hndf_med.geometry.spaces import Affine, Array
+from hndf_med.geometry.spaces import Affine, Array, affine_from
 from hndf_med.model.organ import OrganModel
-from hndf_med.registration.matching import Cloud
+from hndf_med.registration.matching import NO_CUTS, Cloud
 from hndf_med.registration.pose import SEARCH_POINTS, Pose, find_pose, rough_pose
 from hndf_med.settings import Flip
 
@@ -41,6 +41,10 @@ class Orientation:
         return np.eye(3)[list(self.axes)] * np.array(self.signs)[:, None]
 
     @property
+    def affine(self) -> Affine:
+        return affine_from(self.matrix, np.zeros(3))
+
+    @property
     def mirrors(self) -> bool:
         return bool(np.linalg.det(self.matrix) < 0)
 
@@ -67,6 +71,7 @@ class Orientation:
 
 
 UPRIGHT = Orientation()
+LEFT_RIGHT = Orientation.flipping("left-right")
 RAS = Orientation(signs=(-1, -1, 1))
 ORIENTATIONS = tuple(
     Orientation(axes, signs) for axes in permutations(range(3)) for signs in product((1, -1), repeat=3)
@@ -113,7 +118,7 @@ def symmetry(model: OrganModel) -> float:
 
     It is 0 for a liver or a pancreas, and about a half for a gallbladder, whose shape says little of its orientation.
     """
-    cloud = Cloud.on(model.template_mm, np.zeros((0, 4))).thinned(SEARCH_POINTS)
+    cloud = Cloud.on(model.template_mm, NO_CUTS).thinned(SEARCH_POINTS)
     misfit = min(explain(model, cloud, each).pose.misfit for each in shortlist(model, cloud) if each.mirrors)
     return max(0.0, 1 - misfit / model.norms.misfit.median)
 

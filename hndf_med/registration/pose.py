@@ -145,7 +145,7 @@ def _fit_prior(model: OrganModel, cloud: Cloud, start: Pose, effort: _Effort) ->
         places = centres + (centre_modes.reshape(centres.size, -1) @ scores).reshape(-1, 3)
 
         # One column more than the Jacobian has, for the gaps.
-        blocks = _similarity_basis(places), centre_modes[..., :free_modes], places[..., None]
+        blocks = similarity_basis(places), centre_modes[..., :free_modes], places[..., None]
         rows = np.concatenate(blocks, axis=2, dtype=np.float32).take(matches.faces, axis=0)
         rows[..., -1] = points - places.take(matches.faces, axis=0)
         hessian, descent, squares = _normal_equations(rows, normals, matches.weights)
@@ -184,7 +184,7 @@ def _similarity(unknowns: Array) -> Affine:
     return affine_from(np.exp(log_scale) * Rotation.from_rotvec(rotation_vector).as_matrix(), shift)
 
 
-def _similarity_basis(points: Points) -> Array:
+def similarity_basis(points: Points) -> Array:
     """(points, 3, 7) derivatives of `_similarity` at zero, applied to the points."""
     basis = np.zeros((len(points), 3, _SIMILARITY))
     basis[:, :, :3] = np.eye(3)

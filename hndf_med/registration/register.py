@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr
 
 from hndf_med.flow.flow import Code
 from hndf_med.geometry.boxes import box_tree
@@ -14,13 +13,14 @@ from hndf_med.geometry.surface import Surface
 from hndf_med.geometry.voxelise import dice, mask_of
 from hndf_med.model.organ import CaseSide, OrganModel
 from hndf_med.model.warp import Warp
-from hndf_med.registration.checks import examine
 from hndf_med.registration.completion import completed
+from hndf_med.registration.damage import LEAK, followed
+from hndf_med.registration.diagnosis import Diagnosis, diagnose
 from hndf_med.registration.findings import Finding, warnings_of
 from hndf_med.registration.fit import fit_surface, fit_vertices
 from hndf_med.registration.holes import hole_findings
 from hndf_med.registration.hybrid import PosedSamples, fit_hybrid, hybrid_samples
-from hndf_med.registration.matching import Cloud, seen
+from hndf_med.registration.matching import Cloud
 from hndf_med.registration.orientation import Orientation
 from hndf_med.registration.pose import Pose, settled
 from hndf_med.registration.pulls import completion_pulls, guide_pulls, landmark_pulls, require_on_surface
@@ -52,7 +52,7 @@ class Fit:
         suspect: For each vertex, from 0 to 1, how likely it is that the input is wrong there.
         plausibility: The share of sound organs that look less sound than the input does.
         dice: The overlap with the input, within the scan.
-        assd_mm: The mean distance between the two surfaces, both ways, within the scan.
+        assd_mm: The mean distance between the two surfaces, both ways, where the input shows the organ's own.
         warnings: Reasons not to trust the result.
     """
 
@@ -82,31 +82,31 @@ class Draft:
     """A warp that has been fitted to `shape`, and is yet to be untangled and scored."""
 
     shape: Shape
-    cloud: Cloud
+    diagnosis: Diagnosis
     warp: Warp
-    plausibility: float
     warnings: tuple[str, ...]
 
     def scored(self, warp: Warp, surface: Surface) -> Fit:
         """The result, given the final `warp` and its mesh."""
         shape = self.shape
-        distance_mm, to_input_mm, to_mesh_mm = _distances(surface, shape, self.cloud)
+        own = replace(self.diagnosis.own, cuts=shape.cuts)
+        distance_mm, to_input_mm, to_mesh_mm = _distances(surface, shape, own)
         overlap = dice(_within_scan(surface, shape.cuts), shape.mask or mask_of(shape.surface))
         missed = np.mean(to_mesh_mm > _MISSED_EDGES * warp.edge_mm)
 
         warnings = list(self.warnings)
-        if overlap < _POOR_DICE or missed > _MISSED_SHARE:
+        if (overlap < _POOR_DICE and not len(own.foreign)) or missed > _MISSED_SHARE:
             warnings.append(f"fits poorly (Dice {overlap:.2f}, {missed:.0%} of its surface missed): look at the mesh")
 
-        is_seen = replace(self.cloud, cuts=shape.cuts).shows(surface.vertices)
+        is_seen = own.shows(surface.vertices)
         is_seen &= ~(shape.is_filled(surface.vertices) | shape.is_ignored(surface.vertices))
         return Fit(
             surface=surface,
             warp=warp,
             distance_mm=distance_mm,
             seen=is_seen,
-            suspect=(~is_seen).astype(np.float32),
-            plausibility=self.plausibility,
+            suspect=np.maximum(~is_seen, self.diagnosis.suspicion(surface)).astype(np.float32),
+            plausibility=0.0 if shape.is_broken else self.diagnosis.plausibility,
             dice=overlap,
             assd_mm=float((to_input_mm.mean() + to_mesh_mm.mean()) / 2),
             warnings=tuple(warnings),
@@ -148,27 +148,21 @@ def fit_shape(
     warnings = [*shape.warnings, *warnings_of(findings)]
     require_on_surface(landmarks or {}, shape.surface)
 
-    cloud = Cloud.on(shape.surface, shape.cuts, shape.is_ignored(shape.surface.vertices))
-    verdict = examine(
-        model,
-        cloud,
-        shape.surface.volume / 1000,
-        situs_inversus=situs_inversus,
-        flip=shape.flip,
-        space_assumed=shape.space_assumed,
-        orientation=orientation,
-    )
-    warnings += warnings_of([*verdict.findings, *hole_findings(model, shape)])
+    diagnosis = diagnose(model, shape, situs_inversus=situs_inversus, orientation=orientation)
+    cloud, damage = diagnosis.cloud, diagnosis.damage
+    warnings += warnings_of([*diagnosis.verdict.findings, *([] if damage else hole_findings(model, shape))])
 
-    pose = settled(model, cloud, verdict.pose)
+    pose = settled(model, cloud, diagnosis.verdict.pose)
     start = None
-    if settings.hybrid.steps:
+    if settings.hybrid.steps and not damage:
         posed = PosedSamples.of(model, hybrid_samples(shape, settings.hybrid, samples), pose.to_model)
         start = fit_hybrid(model, posed, settings.hybrid)
     code = fit_posed(model, cloud, pose, landmarks or {}, settings, start)
+    if damage and LEAK in damage.kinds and not settings.repair:
+        code = followed(model, damage, code, pose.to_model, settings.levels[-2:])
+
     warp = Warp(model, code, np.linalg.inv(model.to_mm @ pose.to_model))
-    plausibility = float(ndtr(-model.norms.misfit.deviations(verdict.pose.misfit)))
-    return Draft(shape, cloud, warp, plausibility, tuple(warnings))
+    return Draft(shape, diagnosis, warp, tuple(warnings))
 
 
 def fit_posed(
@@ -201,13 +195,13 @@ def fit_posed(
 
 
 def _distances(surface: Surface, shape: Shape, cloud: Cloud) -> list[Array]:
-    """To the input from the fitted `surface`'s vertices and from even points of it within the scan, and back."""
+    """To the input from the fitted `surface`'s vertices and from even points of it that the input shows, and back."""
     ours, faces = surface.sample(_SCORE_POINTS, np.random.default_rng(0))
     ours = ours[np.argsort(faces)]  # neighbours then search the same boxes, which are still in the cache
     theirs = cloud.points[:: len(cloud.points) // _SCORE_POINTS]
 
     box_tree(shape.surface)  # once, and not in each thread
-    queries = (shape.surface, surface.vertices), (shape.surface, ours[seen(ours, shape.cuts)]), (surface, theirs)
+    queries = (shape.surface, surface.vertices), (shape.surface, ours[cloud.shows(ours)]), (surface, theirs)
     return list(parallel_map(lambda query: distance_to(*query), queries))
 
 

@@ -10,11 +10,10 @@ from scipy.spatial.distance import pdist, squareform
 from hndf_med.errors import InputError
 from hndf_med.geometry.procrustes import align_to
 from hndf_med.geometry.spaces import Points
-from hndf_med.geometry.surface import Surface
 from hndf_med.model.organ import OrganModel
-from hndf_med.model.warp import Warp
 from hndf_med.registration.pulls import require_on_surface
-from hndf_med.registration.register import register_shape
+from hndf_med.registration.register import Fit, register_shape
+from hndf_med.shapes.shape import Shape
 from hndf_med.training.case_list import Outcome, left_out
 from hndf_med.training.patients import Patient
 from hndf_med.training.run import Run, State, shared_map
@@ -87,13 +86,14 @@ def same_shapes(model: OrganModel, scaffolds: Mapping[str, Points]) -> dict[str,
 
 
 def register_cohort(
-    model: OrganModel, cohort: Cohort, keep: Callable[[Warp, Surface], State], run: Run
+    model: OrganModel, cohort: Cohort, keep: Callable[[Shape, Fit], State], run: Run
 ) -> tuple[list[State], list[Outcome]]:
     """Register each case as a user would. Gives what `keep` takes from each sound fit, and every case's outcome."""
 
     def register(patient: Patient) -> State:
         try:
-            fit = register_shape(patient.load()[0], model)
+            shape = patient.load()[0]
+            fit = register_shape(shape, model)
         except InputError as error:
             return {"outcome": asdict(Outcome(patient.name, "left out", str(error)))}
 
@@ -101,8 +101,7 @@ def register_cohort(
         if fit.warnings:
             return {"outcome": asdict(replace(outcome, status="left out", message="; ".join(fit.warnings)))}
 
-        scaffold = fit.warp.to_patient(model.scaffold.transformed(model.to_mm).vertices)
-        return {"outcome": asdict(outcome), "scaffold": torch.tensor(scaffold), "kept": keep(fit.warp, fit.surface)}
+        return {"outcome": asdict(outcome), "scaffold": torch.tensor(fit.warp.scaffold()), "kept": keep(shape, fit)}
 
     results = dict(zip(cohort.names, run.each("registering", register, cohort.patients), strict=True))
     outcomes = {name: Outcome(**result["outcome"]) for name, result in results.items()}

@@ -48,6 +48,7 @@ organ_def:
   modes: 20
   landmark_points: []
   guide: false
+  inspector: true
 
 unet:
   _target_: monai.networks.nets.DiffusionModelUNet

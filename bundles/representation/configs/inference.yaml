@@ -29,6 +29,7 @@ organ_def:
   modes: 20
   landmark_points: []
   guide: false
+  inspector: true
 
 network_def:
   _target_: hndf_med.Model
