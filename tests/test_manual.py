@@ -61,6 +61,13 @@ def test_every_name_that_a_page_gives_needs_only_the_package_imported():
     assert set(re.findall(r"(?<!from )(?<![/\w])hndf_med\.(\w+)", text)) <= set(hndf_med.__all__)
 
 
+def test_the_readmes_figures_are_those_of_the_benchmarks():
+    figures = (ROOT / "README.md").read_text("utf-8").split("## Figures")[1].split("\n## ")[0]
+    cells = re.findall(r"(?<=\| )(\S*[\d?]) \|", figures)
+    assert len(cells) > 10
+    assert set(cells) <= set(re.findall(r"(?<=\| )([\d.]+) \|", read_page("benchmarks")))
+
+
 def test_the_reference_is_what_the_docstrings_say():
     assert read_page("api") == runpy.run_path(str(DOCS / "api.py"))["reference"](), "run python docs/api.py"
 
