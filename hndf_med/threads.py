@@ -8,13 +8,13 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
 from itertools import chain, islice
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -58,41 +58,6 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     finally:
         # Work that has begun is waited for, so that none goes on once the caller has cleared up after it.
         wait([future for future in waiting if not future.cancel()])
-
-
-class Gatherer(Generic[Item, Result]):
-    """Turns calls from several threads into one call on a list, for work that is cheaper in bulk.
-
-    One list is worked on at a time, and the items that come meanwhile make the next. None waits for company.
-    """
-
-    def __init__(self) -> None:
-        self._waiting: dict[Hashable, list[tuple[Item, Future[Result]]]] = {}
-        self._queueing = threading.Lock()
-        self._working = threading.Lock()
-
-    def __call__(self, kind: Hashable, work: Callable[[Sequence[Item]], Sequence[Result]], item: Item) -> Result:
-        """The result for `item`. It goes with others of its `kind`, for which any caller's `work` will do."""
-        ours: Future[Result] = Future()
-        with self._queueing:
-            is_first = kind not in self._waiting
-            self._waiting.setdefault(kind, []).append((item, ours))
-        if is_first:
-            self._serve(kind, work)
-        return ours.result()
-
-    def _serve(self, kind: Hashable, work: Callable[[Sequence[Item]], Sequence[Result]]) -> None:
-        with self._working:
-            with self._queueing:
-                items, futures = zip(*self._waiting.pop(kind), strict=True)
-            try:
-                results = work(items)
-            except BaseException as error:
-                for future in futures:
-                    future.set_exception(error)
-            else:
-                for future, result in zip(futures, results, strict=True):
-                    future.set_result(result)
 
 
 class _Limits:

@@ -34,7 +34,7 @@ class Decoder(nn.Module, ABC):
 
     @abstractmethod
     def features(self, planes: Tensor) -> Tensor:
-        """What `velocity` reads. Here and in `fused_inputs`, `planes` may have a first axis that counts shapes."""
+        """What `velocity` reads."""
 
     @abstractmethod
     def velocity(self, features: Tensor, points: Tensor) -> Tensor:
@@ -88,8 +88,7 @@ class MlpDecoder(TriplaneDecoder):
         return self.first
 
     def features(self, planes: Tensor) -> Tensor:
-        bias = self.bias.expand(*planes.shape[:-3], -1, -1, -1)
-        return super().features(torch.cat([planes, bias], dim=-3))
+        return super().features(torch.cat([planes, self.bias]))
 
     def velocity(self, features: Tensor, points: Tensor) -> Tensor:
         own, bias = self.fine_layout.sample(features, points).split([self.channels, UNITS], dim=2)
@@ -98,13 +97,13 @@ class MlpDecoder(TriplaneDecoder):
 
     def fused_inputs(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         """The first layer is linear, as is interpolation, so it can be applied to each plane beforehand."""
-        features = self.features(planes).movedim(-3, -1)
+        features = self.features(planes).permute(1, 2, 0)
         opening = torch.eye(2 * UNITS, device=planes.device)[UNITS:]  # the bias goes to the gates
         xy, xz, zy = (torch.cat([first, opening]) for first in self.first)
 
         row, column, _ = self.fine_layout.nodes
-        upper = torch.cat([features[..., :row, :column, :] @ xy, features[..., :row, column:, :] @ xz], dim=-2)
-        return torch.cat([upper, features[..., row:, :, :] @ zy], dim=-3), self.output
+        upper = torch.cat([features[:row, :column] @ xy, features[:row, column:] @ xz], dim=1)
+        return torch.cat([upper, features[row:] @ zy]), self.output
 
 
 class FacingDecoder(TriplaneDecoder):
@@ -137,16 +136,16 @@ class FacingDecoder(TriplaneDecoder):
 
     def fused_inputs(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         if self._facing is None:
-            self._facing = self._lanes(torch.cat([self.normals, -self.normals]), axes=3)
-        return self._lanes(self.features(planes), axes=2), self._facing
+            self._facing = self._lanes(torch.cat([self.normals, -self.normals]))
+        return self._lanes(self.features(planes)), self._facing
 
     def forget_normals(self) -> None:
         """Drop the kernels' copy of `normals`, after a change to them."""
         self._facing = None
 
-    def _lanes(self, channels: Tensor, axes: int) -> Tensor:
-        """Six channels before the last `axes` become eight lanes after them: x, y, z, 0 and x, y, z, 0."""
-        return (channels.flatten(-axes).mT @ self.spreading).unflatten(-2, channels.shape[-axes:])
+    def _lanes(self, channels: Tensor) -> Tensor:
+        """Six channels first become eight lanes last: x, y, z, 0 and x, y, z, 0."""
+        return (channels.flatten(1).T @ self.spreading).unflatten(0, channels.shape[1:])
 
 
 def _forget_facing(decoder: FacingDecoder, _: object) -> None:

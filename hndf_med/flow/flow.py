@@ -87,15 +87,9 @@ class Flow(nn.Module):
         return list(zip(self.decoders, code, steps, strict=False))
 
 
-def linearise_tensor(function: Callable[[Tensor], Tensor], points: Tensor) -> tuple[Tensor, Tensor]:
-    """Where `function` takes points (..., n, 3), and its Jacobians (..., n, 3, 3) there (eq. 11), by differences."""
-    offsets = _DIFFERENCE * torch.eye(4, device=points.device)[:, None, 1:]  # none, then along x, y and z
-    moved = function((points[..., None, :, :] + offsets).flatten(-3, -2)).unflatten(-2, (4, -1))
-    differences = moved[..., 1:, :, :] - moved[..., :1, :, :]
-    return moved[..., 0, :, :], differences.movedim(-3, -1).contiguous() / _DIFFERENCE
-
-
 def linearise(function: Callable[[Tensor], Tensor], points: Tensor) -> tuple[Points, Array]:
-    """The same as arrays."""
-    moved, jacobians = linearise_tensor(function, points)
-    return moved.cpu().numpy(), jacobians.cpu().numpy()
+    """Where `function` takes the points, and its Jacobians (points, 3, 3) there (eq. 11), by differences."""
+    offsets = _DIFFERENCE * torch.eye(4, device=points.device)[:, None, 1:]  # none, then along x, y and z
+    moved = function((points + offsets).flatten(0, 1)).cpu().numpy().reshape(4, -1, 3)
+    differences = np.ascontiguousarray((moved[1:] - moved[0]).transpose(1, 2, 0))
+    return moved[0], differences / np.float32(_DIFFERENCE)

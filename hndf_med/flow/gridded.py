@@ -42,7 +42,7 @@ class VoxelDecoder(GriddedDecoder):
         self.output = nn.Parameter(nn.init.orthogonal_(torch.empty(3, UNITS)))
 
     def features(self, planes: Tensor) -> Tensor:
-        return gated(planes.movedim(-4, -1) @ self.first, self.bias) @ self.output.T
+        return gated(planes.movedim(0, 3) @ self.first, self.bias) @ self.output.T
 
 
 class VectorDecoder(GriddedDecoder):
@@ -63,6 +63,6 @@ class VectorDecoder(GriddedDecoder):
         self.output = nn.Parameter(nn.init.orthogonal_(torch.empty(3, _VECTOR_SIZE)))
 
     def features(self, planes: Tensor) -> Tensor:
-        values, shifts = (planes[..., None, :] @ self.first).chunk(2, dim=-1)
-        angles = self.points.flatten(0, 2) @ (self.directions * self.wave_numbers) + (self.phases + shifts)
-        return (angles.sin() @ (self.output * values).mT).unflatten(-2, self.points.shape[:3])
+        values, shifts = (planes @ self.first).chunk(2)
+        angles = functional.linear(self.points, (self.directions * self.wave_numbers).T, self.phases + shifts)
+        return angles.sin() @ (self.output * values).T

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from hndf_med.flow import kernels
-from hndf_med.flow.cuda import has_cuda_kernel, solve_cuda
 from hndf_med.flow.decoder import Decoder
 from hndf_med.flow.lookup import Frame, frame_of
 from hndf_med.geometry.spaces import Array
@@ -21,17 +20,7 @@ _SHARE = 20_000
 
 
 def solve(decoder: Decoder, planes: Tensor, points: Tensor, time: float, steps: int) -> Tensor:
-    """Where the points are after `time` under dx/dt = v(x), by `steps` of the midpoint rule.
-
-    For a batch, `planes` and `points` both have a first axis that counts shapes.
-    """
-    is_batch = points.ndim == 3
-    if has_cuda_kernel(decoder):
-        if is_batch:
-            return solve_cuda(decoder, planes, points, time, steps)
-        return solve_cuda(decoder, planes[None], points[None], time, steps)[0]
-    if is_batch:
-        return torch.stack([solve(decoder, *shape, time, steps) for shape in zip(planes, points, strict=True)])
+    """Where the points are after `time` under dx/dt = v(x), by `steps` of the midpoint rule."""
     return (solve_fused if points.is_cpu else solve_plain)(decoder, planes, points, time, steps)
 
 

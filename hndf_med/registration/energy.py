@@ -15,8 +15,8 @@ from hndf_med.kernel_cache.jit import kernel
 from hndf_med.lanes import LANES, anywhere, larger, smaller, sqrt, total, where, zeros
 from hndf_med.lanes.memory import entries, gather, load_rows, run, scatter, store_rows
 
-THINNEST = np.float32(2.2)  # the thinness that is free; a triangle with an angle of 10 degrees has 3.4 or more
-SLIVER_WEIGHT = np.float32(0.1)  # on the squared excess of thinness, beside 1 - cosine
+_THINNEST = np.float32(2.2)  # the thinness that is free; a triangle with an angle of 10 degrees has 3.4 or more
+_SLIVER_WEIGHT = np.float32(0.1)  # on the squared excess of thinness, beside 1 - cosine
 
 
 @dataclass(frozen=True)
@@ -103,11 +103,11 @@ def normal_alignment(vertices: Points, faces: Faces, normals: Points, weights: A
         cosine = dot(normal, wanted) * inverse
         scale = inverse * 3**-0.5
         thinness = (dot(p, p) + dot(q, q) - dot(p, q)) * scale
-        excess = larger(thinness - THINNEST, 0)
+        excess = larger(thinness - _THINNEST, 0)
         weight = load_rows(weights, first)
-        energy = energy + weight * (1 - cosine + SLIVER_WEIGHT * excess * excess)
+        energy = energy + weight * (1 - cosine + _SLIVER_WEIGHT * excess * excess)
 
-        by_thinness = 2 * SLIVER_WEIGHT * weight * excess
+        by_thinness = 2 * _SLIVER_WEIGHT * weight * excess
         along_normal = (weight * cosine - by_thinness * thinness) * inverse * inverse
         by_normal = combined(along_normal, normal, -weight * inverse, wanted)
         by_squares = by_thinness * scale

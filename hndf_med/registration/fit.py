@@ -30,8 +30,8 @@ from hndf_med.settings import Level
 Energy = Callable[[Points], tuple[float, Points]]  # from vertices, to a value and its gradient
 
 _ROUNDS_PER_LINEARISATION = 3  # then the vertices have moved far enough for the coarser stages' Jacobians to be stale
-STEEPEST = 2.0  # the difference between neighbouring texels that is free, in texel sides
-STEEPNESS_WEIGHT = 4e-6  # on the squared excess, per edge
+_STEEPEST = 2.0  # the difference between neighbouring texels that is free, in texel sides
+_STEEPNESS_WEIGHT = 4e-6  # on the squared excess, per edge
 
 
 def _times(rows: Array, vectors: Points) -> Points:
@@ -56,7 +56,7 @@ class StageFit:
         self._flow = flow = model.flow
         self._code = code
         self._stage = stage
-        self._limit = STEEPEST * flow.decoders[stage].layout.texel
+        self._limit = _STEEPEST * flow.decoders[stage].layout.texel
 
         inputs = flow.tensor(mesh.vertices)
         for finer in range(len(code) - 1, stage, -1):
@@ -89,7 +89,7 @@ class StageFit:
         value, by_vertices = energy(self._placed(motion.points))
 
         by_planes = np.zeros_like(motion.planes)
-        value += steepening(motion.planes, self._limit, STEEPNESS_WEIGHT / self._flow.edge, by_planes)
+        value += steepening(motion.planes, self._limit, _STEEPNESS_WEIGHT / self._flow.edge, by_planes)
         return Evaluation(value, motion.pull_back(by_planes, _times(self._columns, by_vertices)), motion)
 
     def minimise(self, energy: Energy, evaluations: int) -> None:
@@ -101,12 +101,6 @@ class StageFit:
 
 def fit_surface(model: OrganModel, cloud: Cloud, code: Code, pulls: Sequence[Pull], levels: Sequence[Level]) -> Code:
     """Improve `code` for a cloud and pulls that lie in model space."""
-    if not code[0].is_cpu:
-        from hndf_med.registration.batched.fit import Problem, fit_in_a_batch, suits_a_batch
-
-        if suits_a_batch(model, problem := Problem(cloud, code, pulls)):
-            return fit_in_a_batch(model, problem, levels)
-
     for level in levels:
         level = replace(level, stretch=model.stiffness * level.stretch)
         mesh = model.scaffold if level.coarse else model.even_mesh

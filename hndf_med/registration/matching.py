@@ -125,12 +125,6 @@ def seen(points: Points, cuts: Array) -> Array:
     return np.asarray((points @ cuts[:, :3].T + cuts[:, 3] <= 0).all(1))
 
 
-def cloud_sizes(triangles: int) -> tuple[int, int]:
-    """How many of a cloud's points the triangles search among, and how many search among the triangles."""
-    count = 2 ** round(np.log2(triangles))
-    return 4 * count, count
-
-
 class Matcher:
     """Matches each triangle's centre to the cloud and a thinned cloud to the triangles, by position and normal.
 
@@ -144,9 +138,9 @@ class Matcher:
         self._normal_weight = normal_weight
         self._near = near
 
-        many, few = cloud_sizes(len(faces))
-        self._dense = cloud.thinned(many)
-        self._sparse = cloud.thinned(few) if smooth else cloud.medoids(few)
+        count = 2 ** round(np.log2(len(faces)))
+        self._dense = cloud.thinned(4 * count)
+        self._sparse = cloud.thinned(count) if smooth else cloud.medoids(count)
         self._tree = Tree(oriented(self._dense.points, self._dense.normals, normal_weight))
         self._queries = oriented(self._sparse.points, self._sparse.normals, normal_weight)
 

@@ -11,9 +11,9 @@ from hndf_med.geometry.spaces import Array
 
 Outcome = TypeVar("Outcome")
 
-MEMORY = 6  # steps from which the curvature is estimated
-BACKTRACK = 0.3  # a step that goes uphill is tried again at this share of its length
-FIRST_GAIN = 0.3  # with no curvature known, a step is as long as would remove this share of a linear objective
+_MEMORY = 6  # steps from which the curvature is estimated
+_BACKTRACK = 0.3  # a step that goes uphill is tried again at this share of its length
+_FIRST_GAIN = 0.3  # with no curvature known, a step is as long as would remove this share of a linear objective
 
 
 class Evaluation(NamedTuple, Generic[Outcome]):
@@ -37,14 +37,14 @@ class LBFGS:
 
     def __init__(self, start: Array) -> None:
         self.position = start
-        self._history: deque[_Secant] = deque(maxlen=MEMORY)
+        self._history: deque[_Secant] = deque(maxlen=_MEMORY)
 
     def run(self, objective: Callable[[Array], Evaluation[Outcome]], evaluations: int) -> Outcome:
         """Go downhill for this many evaluations. A step to a value that is not a number counts as uphill."""
         here = objective(self.position)
         step = None
         for _ in range(evaluations - 1):
-            step = self._direction(here) if step is None else BACKTRACK * step
+            step = self._direction(here) if step is None else _BACKTRACK * step
             position = self.position + step
             there = objective(position)
             if not there.value <= here.value:
@@ -63,7 +63,7 @@ class LBFGS:
         """The two-loop recursion: minus the gradient, times the estimate of the inverse Hessian."""
         gradient = here.gradient
         if not self._history:
-            return gradient * np.float32(-FIRST_GAIN * here.value / (gradient @ gradient + 1e-30))
+            return gradient * np.float32(-_FIRST_GAIN * here.value / (gradient @ gradient + 1e-30))
 
         direction = -gradient
         shares = []

@@ -17,8 +17,8 @@ from hndf_med.registration.matching import Cloud, Matcher
 from hndf_med.registration.pulls import Pull, attach
 from hndf_med.settings import Level
 
-PULL_HUBER = 1.0  # in edges; a landmark that is further off than this pulls no harder
-NEAR = 0.1  # in edges; see `Matcher`
+_PULL_HUBER = 1.0  # in edges; a landmark that is further off than this pulls no harder
+_NEAR = 0.1  # in edges; see `Matcher`
 
 
 class Term(Protocol):
@@ -62,13 +62,13 @@ class SurfaceEnergy:
 def level_energy(template: Surface, cloud: Cloud, pulls: Sequence[Pull], level: Level, edge: float) -> SurfaceEnergy:
     """What one level minimises."""
     terms: list[MatchedTerm] = [SurfaceAttraction(slide=level.slide, huber=level.knee * edge)]
-    terms += [PullAttraction(template, pull, huber=PULL_HUBER * edge) for pull in pulls]
+    terms += [PullAttraction(template, pull, huber=_PULL_HUBER * edge) for pull in pulls]
     if level.tilt:
         terms.append(NormalAlignment(weight=level.tilt * edge))
     terms.append(Stretch(template, weight=level.stretch * edge))
     terms.append(Bending(template, weight=level.bend * edge**3))
 
-    matcher = Matcher(template.faces, cloud, normal_weight=level.normal * edge, near=NEAR * edge, smooth=level.coarse)
+    matcher = Matcher(template.faces, cloud, normal_weight=level.normal * edge, near=_NEAR * edge, smooth=level.coarse)
     return SurfaceEnergy(template, matcher, terms)
 
 
