@@ -28,7 +28,7 @@ def private_prior(scaffold: Surface, fits: Sequence[CoarseFit]) -> ShapePrior:
     mean_alone = privacy.Allowance(0, np.ones(len(fits)))  # which is the template, and no model is without one
     allowed = privacy.allowance(errors, len(fits), most) or mean_alone
     if allowed.modes < most:
-        _logger.info("The model keeps %d modes of %d. More would give patients' shapes away.", allowed.modes, most)
+        _logger.info("The model keeps %d of %d modes. More would give patients' shapes away.", allowed.modes, most)
     return ShapePrior.of(scaffolds, scaffold, allowed.modes, allowed.weights)
 
 
