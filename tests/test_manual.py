@@ -86,3 +86,17 @@ def test_the_register_and_transfer_pages_split_three_masks(empty_folder):
     parts = read_volume("parts/sample_00000.nii.gz").voxels
     np.testing.assert_array_equal(parts > 0, read_volume("synthetic/masks/sample_00000.nii.gz").voxels > 0)
     assert set(np.unique(parts)) == {0, 1, 2, 3}
+
+
+def test_the_quality_page_finds_and_repairs_its_three_faults(empty_folder):
+    folder = run_example(read_page("quality"))["folder"]
+    assert "gap" in folder.warnings["gap"] and "leak" in folder.warnings["leak"]
+    assert "incomplete" in folder.warnings["no_head"] and "whole" not in folder.warnings
+    assert max(folder.plausibilities, key=folder.plausibilities.get) == "whole"
+
+    def gain(case):
+        given, repaired = (read_volume(f"{masks}/{case}.nii.gz").voxels for masks in ("masks", "checked/masks"))
+        return repaired.mean() / given.mean()
+
+    assert gain("whole") == pytest.approx(1, abs=0.002)
+    assert gain("leak") < 0.92 and gain("no_head") > 1.3
