@@ -33,10 +33,10 @@ BTCV = ("spleen", "kidney_right", "kidney_left", "gallbladder", "liver", "stomac
 
 # For each model and organ: the folders and their labels, its share of the general training, and its own epochs.
 COURSES = {
-    ("pancreas", "pancreas"): ({"pancreas_ct": "1", "abdomen": "7"}, 5, 100),
+    ("pancreas", "pancreas"): ({"pancreas_ct": "1", "abdomen": "7"}, 5, 200),
     ("liver", "liver"): ({"liver_lits": "all", "abdomen": "5"}, 0, 300),
     **{
-        ("abdomen", organ): ({"abdomen": str(label)}, 3 if organ == "liver" else 1, 100)
+        ("abdomen", organ): ({"abdomen": str(label)}, 3 if organ == "liver" else 1, 40)
         for label, organ in enumerate(BTCV, 1)
     },
 }

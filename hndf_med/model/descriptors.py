@@ -125,8 +125,8 @@ def kernel_means(queries: Tensor, keys: Tensor, values: Tensor, weights: Tensor 
     bias = -dot(keys, keys) / 2 + (0 if weights is None else (weights + 1e-20).log())
     parts = functional.pad(queries, (0, 1), value=1), torch.cat([keys, bias], dim=-1), values
     padded = [functional.pad(part, (0, _FUSED_WIDTH - part.shape[-1])) for part in parts]
-    as_heads = [part.reshape(-1, 1, *part.shape[-2:]) for part in padded]
-    means = functional.scaled_dot_product_attention(*as_heads, scale=1.0)  # type: ignore[misc]
+    q, k, v = (part.reshape(-1, 1, *part.shape[-2:]) for part in padded)
+    means = functional.scaled_dot_product_attention(q, k, v, scale=1.0)
     return means.reshape(*queries.shape[:-1], -1)[..., : values.shape[-1]]
 
 

@@ -11,7 +11,6 @@ from hndf_med.model.descriptors import DESCRIPTORS
 _WIDTH = 64
 _LAYERS = 5
 _HEADS = 2
-_LEAK_ODDS = 1.2  # in nats: training shows fewer leaks than cuts, and sound organs less often look like one
 _SHIFT_UNIT = 0.15  # in model space
 
 
@@ -31,7 +30,7 @@ class Reading(NamedTuple):
     @property
     def scores(self) -> Tensor:
         """(batch,) logits that the shape is damaged."""
-        return torch.logaddexp(self.faults[:, 0], self.faults[:, 1] + _LEAK_ODDS)
+        return self.faults[:, :2].logsumexp(1)
 
 
 class InspectorNetwork(nn.Module):

@@ -19,7 +19,8 @@ from hndf_med.registration.matching import NO_CUTS, Cloud
 from hndf_med.registration.orientation import LEFT_RIGHT, UPRIGHT, Orientation, explain
 from hndf_med.shapes.shape import Shape
 
-IMPLAUSIBLE = 0.01  # the plausibility below which damage is looked for
+# The plausibility below which damage is looked for. Another hospital's sound masks fall below it a few times as often.
+IMPLAUSIBLE = 0.005
 
 _FAULT_PRICE = 4.0  # in nats, of damage and of a false header: one fault is likelier than two
 _MISORIENTED = 2.0  # the logit from which the inspector agrees that a shape does not lie as it should
@@ -118,7 +119,7 @@ def _inspect_upright(
 
 
 def _looks_damaged(inspector: Inspector, inspection: Inspection) -> bool:
-    """In a very regular cohort, a shape can be the least sound of a hundred and still be plainly whole."""
+    """In a very regular cohort, a shape can be the least sound of hundreds and still be plainly whole."""
     return inspection.score > 0 and inspector.plausibility(inspection.score) < IMPLAUSIBLE
 
 

@@ -24,14 +24,14 @@ class Damaged:
 
 
 def cut(organ: Patches, from_mm: Tensor, chance: Chance) -> Damaged:
-    """Take 8 to 60 % of the surface, beyond a plane, a dome, a bowl or a wedge, which may be rough or leave a stump."""
+    """Take 8 to 58 % of the surface, beyond a plane, a dome, a bowl or a wedge, which may be rough or leave a stump."""
     length = _length(organ)
     is_by_scanner = chance.happens(0.12)
     axis = torch.where(is_by_scanner, _scanner_axis(from_mm, chance), _lengthwise(organ, chance))
     first = functional.normalize(torch.linalg.cross(axis, chance.direction()), dim=2)
     frame = torch.cat([first, torch.linalg.cross(axis, first), axis], dim=1)
 
-    share = torch.where(chance.happens(0.15), chance.uniform(0.4, 0.6), chance.uniform(0.08, 0.4))
+    share = chance.uniform(0.08, 0.58)
     local = organ.points @ frame.mT
     middle = _section(organ, local[..., 2:] - _level(organ, local[..., 2:], share)).mean(local)
     relief = _relief(length, ~is_by_scanner, chance)
@@ -61,7 +61,7 @@ def lump(organ: Patches, chance: Chance, *, is_leak: Tensor) -> Damaged:
 
     A cleft may part a leak from the organ but for a neck, as fat parts two neighbours.
     """
-    radius = _length(organ) * (0.35 * chance.log_uniform(0.07, 0.6)) ** (1 / 3) * torch.where(is_leak, 1, 1.3)
+    radius = _length(organ) * (0.35 * chance.uniform(0.07, 0.6)) ** (1 / 3) * torch.where(is_leak, 1, 1.3)
     picked = chance.spread(organ.areas)
     root = rows(organ.points, picked)
     outwards = rows(organ.normals, picked)
