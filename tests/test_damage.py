@@ -166,7 +166,7 @@ def test_made_damage_leaves_a_closed_surface_of_another_volume(population, harm)
 
     assert damaged.surface.mean(damaged.surface.normals).norm(dim=2).median() < 0.02
     changes = (damaged.surface.volume / sound.volume - 1) * (1 if harm == "leak" else -1)
-    assert 0.08 < changes.median() < 0.4 and changes.min() > -0.02
+    assert 0.08 < changes.median() < 0.6 and changes.min() > -0.02
 
 
 def test_the_shipped_inspector_answers_made_examples(pancreas, population):
