@@ -10,8 +10,10 @@ from scipy.spatial.distance import cdist, pdist
 
 from hndf_med.errors import InputError
 from hndf_med.evaluation import pictures
+from hndf_med.evaluation.classifier import accuracies
 from hndf_med.evaluation.fid import cluster_precision_recall, frechet_distance, picture_scores
 from hndf_med.evaluation.realism import chamfer_mm, profile, sharp_bend_degrees, size_ratios
+from hndf_med.generation.measures import form_measures
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.tables import read_table
 from hndf_med.jobs.evaluate_generated import evaluate_generated
@@ -62,6 +64,27 @@ def test_bends_are_angles_and_are_only_compared_between_like_meshes():
     assert np.isnan(size_ratios(coarse, fine).bend)
 
 
+def test_the_classifier_tells_a_rough_surface_by_its_texture_and_not_its_form():
+    rng = np.random.default_rng(0)
+
+    def balls(roughness, vertices=400):
+        sphere = ball(vertices)
+        waists = 1 + rng.uniform(0, 2, (20, 1, 1)) * sphere.vertices[:, :1] ** 2
+        shapes = waists * sphere.vertices * rng.uniform(20, 40, (20, 1, 3))
+        rough = [points * rng.normal(1, roughness, (len(points), 1)) for points in shapes]
+        return [profile(sphere.with_vertices(points), rng) for points in rough]
+
+    real = balls(0.0005)
+    told = accuracies(balls(0.01), real)
+    assert told.classifier_form < 72 and told.classifier_texture > 85
+    assert np.isnan(accuracies(balls(0, vertices=100), real).classifier_texture)
+
+
+def test_a_balls_thickness_is_its_diameter():
+    measures = form_measures(ellipsoid((20, 20, 20)), np.random.default_rng(0))
+    assert measures[-14:] == pytest.approx([40] * 7 + [20] * 7, rel=0.02)
+
+
 def scores_in(folder):
     rows = read_table(folder / "scores.csv")
     return {row.pop("set"): {key: float(value or "nan") for key, value in row.items()} for row in rows}
@@ -82,6 +105,7 @@ def test_a_fair_a_large_and_a_copying_generator_are_told_apart(tmp_path):
     scores = scores_in(tmp_path / "out")
     assert {row["compared"] for row in scores.values()} == {30}
     assert max(scores["real against real"]["nna"], scores["fair"]["nna"]) < 68 < 90 < scores["large"]["nna"]
+    assert scores["fair"]["classifier_form"] < 70 < 90 < scores["large"]["classifier_form"]
     assert scores["large"]["coverage"] < scores["fair"]["coverage"] - 15
     assert [scores["large"][key] for key in ("volume", "area")] == pytest.approx([1.5**3, 1.5**2], rel=0.2)
     assert scores["fair"]["novelty"] == pytest.approx(1, abs=0.1)

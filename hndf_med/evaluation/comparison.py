@@ -5,8 +5,18 @@ from dataclasses import asdict, dataclass, replace
 from typing import TypeAlias
 
 from hndf_med.errors import InputError
+from hndf_med.evaluation.classifier import Accuracies, accuracies
 from hndf_med.evaluation.fid import PictureScores
-from hndf_med.evaluation.realism import Likeness, SizeRatios, are_copies, likeness, nearest_known, novelty, size_ratios
+from hndf_med.evaluation.realism import (
+    Likeness,
+    SizeRatios,
+    are_copies,
+    likeness,
+    meshed_alike,
+    nearest_known,
+    novelty,
+    size_ratios,
+)
 from hndf_med.evaluation.shape_sets import ShapeSet, ShapeSource, read_shapes
 from hndf_med.geometry.surface import Surface
 
@@ -23,9 +33,10 @@ class SetScores:
 
     Attributes:
         name: The set's.
-        compared: Shapes on each side, for `pictures` and `likeness`.
+        compared: Shapes on each side, for `pictures`, `likeness` and `accuracies`.
         pictures: FID, precision and recall.
         likeness: The same questions, asked of the shapes themselves.
+        accuracies: How often a classifier tells the two apart.
         sizes: Ratios to all the real shapes.
         novelty: See `realism.novelty`.
         copies: Shapes that repeat a training shape.
@@ -37,6 +48,7 @@ class SetScores:
     compared: int
     pictures: PictureScores | None
     likeness: Likeness
+    accuracies: Accuracies
     sizes: SizeRatios
     novelty: float | None = None
     copies: int | None = None
@@ -53,6 +65,7 @@ class SetScores:
             **asdict(self.likeness),
             **asdict(self.sizes),
             **{key: value for key, value in counts.items() if value is not None},
+            **asdict(self.accuracies),
         }
 
 
@@ -151,6 +164,7 @@ def compare(given: ComparedSets, *, seed: int, score_pictures: PictureScorer | N
             count,
             picture_scores,
             likeness(shapes.profiles[:count], reference.profiles),
+            accuracies(shapes.profiles[:count], reference.profiles),
             size_ratios(shapes.profiles, all_real),
             crossed=shapes.crossed,
             meshes=len(shapes.profiles) if name in generated else None,
@@ -167,7 +181,7 @@ def compare(given: ComparedSets, *, seed: int, score_pictures: PictureScorer | N
         list(scores.values()),
         sorted(nearest, key=lambda case: case.distance_mm),
         {name: shapes.surfaces for name, shapes in {"real": reference, **generated}.items()},
-        meshed_alike=len({shape.triangles for shapes in sets.values() for shape in shapes.profiles}) == 1,
+        meshed_alike=meshed_alike(shape for shapes in sets.values() for shape in shapes.profiles),
     )
 
 

@@ -3,11 +3,12 @@
 Shapes are centred but neither rotated nor scaled, so size and orientation count.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from hndf_med.generation.measures import form_measures, texture_measures
 from hndf_med.geometry.spaces import Array
 from hndf_med.geometry.surface import Surface
 from hndf_med.kernel_cache.jit import njit
@@ -29,6 +30,8 @@ class Profile:
     area_cm2: float
     bend_degrees: float
     triangles: int
+    form: Array
+    texture: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +76,13 @@ def profile(surface: Surface, rng: np.random.Generator) -> Profile:
         area_cm2=surface.area / 100,
         bend_degrees=sharp_bend_degrees(surface),
         triangles=len(surface.faces),
+        form=form_measures(surface, rng),
+        texture=texture_measures(surface),
     )
+
+
+def meshed_alike(shapes: Iterable[Profile]) -> bool:
+    return len({shape.triangles for shape in shapes}) == 1
 
 
 def sharp_bend_degrees(surface: Surface) -> float:
@@ -118,8 +127,7 @@ def size_ratios(generated: Sequence[Profile], real: Sequence[Profile]) -> SizeRa
 
     wanted = statistics(real)
     volume, area, bend, spread = (statistics(generated) / np.where(wanted > 0, wanted, np.nan)).tolist()
-    meshed_alike = len({shape.triangles for shape in (*generated, *real)}) == 1
-    return SizeRatios(volume, area, spread, bend if meshed_alike else np.nan)
+    return SizeRatios(volume, area, spread, bend if meshed_alike([*generated, *real]) else np.nan)
 
 
 def nearest_known(shapes: Sequence[Profile], known: Sequence[Profile]) -> Nearest:

@@ -20,6 +20,8 @@ _SCORES = (
     Column("knn_recall", "k-NN recall", 3),
     Column("nna", "NNA (%)", 1),
     Column("coverage", "Coverage (%)", 1),
+    Column("classifier_form", "Told by form (%)", 1),
+    Column("classifier_texture", "Told by texture (%)", 1),
     *(Column(key, key.capitalize(), 2) for key in ("volume", "area", "spread", "bend", "novelty")),
     *(Column(key, key.capitalize(), 0) for key in ("copies", "crossed", "meshes")),
 )
