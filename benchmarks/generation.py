@@ -5,7 +5,7 @@
 Both folders come from `hndf-med register` with M. The sets are:
 
     diffusion   hndf-med generate
-    no_unet     the same generator with its UNet silenced: the modes and the textures' variances alone
+    no_unet     the same generator with its UNet silenced: its Gaussian alone
     gaussian    the Gaussian with the cohort's own covariance over the triplanes, rotation and volume
     pca         the same over the vertices, which is the classical shape model
 """
@@ -20,13 +20,12 @@ import torch
 from scipy.spatial.transform import Rotation
 
 import hndf_med
-from hndf_med.generation.generator import load_generator
 from hndf_med.generation.latent import Latent
 from hndf_med.geometry.spaces import affine_from
 from hndf_med.geometry.surface import Surface
 from hndf_med.io.meshes import write_mesh
 from hndf_med.model.warp import Warp
-from hndf_med.model.weights import load_organ_model, weight_files
+from hndf_med.model.weights import load_organ_model
 from hndf_med.registration.untangle import untangle
 from hndf_med.threads import one_thread_each, parallel_map
 
@@ -54,8 +53,9 @@ def main() -> None:
     latents = [Latent.of(warp, train.surface(case)) for warp, case in zip(warps, sound, strict=True)]
     vertices = np.stack([train.surface(case).vertices for case in sound])
     stages = [torch.stack(planes) for planes in zip(*(warp.code for warp in warps), strict=True)]
-    silenced = load_generator(weight_files(args.model)[1], model)
-    silenced.diffusion.unet.out.apply(lambda layer: [weights.zero_() for weights in layer.parameters()])
+    silenced = hndf_med.load_model(args.model).sampler.generator
+    for weights in silenced.unet.get_submodule("out").parameters():
+        weights.zero_()
 
     def gaussian(rng: np.random.Generator) -> Surface:
         weights = mixture(rng, len(sound))

@@ -7,16 +7,19 @@ A model and its generator may have had different members: read the lines of the 
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
+import hndf_med
 from hndf_med.errors import InputError
+from hndf_med.generation.cohort import FieldCohort
 from hndf_med.generation.exposure import Exposure
-from hndf_med.generation.gaussian import LinearPart
-from hndf_med.generation.generator import load_generator
-from hndf_med.generation.latent import Latent
+from hndf_med.generation.generator import Generator
 from hndf_med.geometry.spaces import Array, apply_affine
+from hndf_med.geometry.surface import Surface
 from hndf_med.io.discovery import find_cases
 from hndf_med.model.organ import OrganModel
 from hndf_med.model.weights import load_organ_model, weight_files
@@ -27,7 +30,7 @@ from hndf_med.training.privacy import PROMISED_SHARE
 from hndf_med.training.private_prior import prior_axes, prior_fit_errors
 
 PRIOR_FITS = ("model, as posed", "model, aligned (mm)")
-GENERATOR_FITS = ("generator, latent", "generator, unaligned", "generator, aligned (mm)", "generator, mesh (mm)")
+GENERATOR_FITS = ("generator, waves", "generator, unaligned", "generator, aligned (mm)", "generator, denoiser")
 
 
 def sound_fits(folder: Path, model: OrganModel, labels: tuple[str, ...], most: int) -> list[Fit]:
@@ -53,10 +56,26 @@ def prior_errors(model: OrganModel, fits: list[Fit]) -> Array:
 
 
 def generator_errors(name: str, model: OrganModel, fits: list[Fit]) -> Array:
-    gaussian = load_generator(weight_files(name)[1], model).gaussian
-    linear = LinearPart(gaussian.mean.numpy(), gaussian.slope.numpy(), gaussian.modes.numpy())
-    latents = [Latent.of(fit.warp, fit.surface) for fit in fits]
-    return Exposure(model, latents).errors(linear, np.arange(len(fits)))
+    generator = hndf_med.load_model(name).sampler.generator
+    assert isinstance(generator, Generator)
+    gaussian = generator.gaussian
+    surfaces = [fit.surface for fit in fits]
+
+    cohort = FieldCohort.of(model.template, surfaces)
+    cohort = replace(cohort, basis=gaussian.basis, amplitudes=gaussian.basis.amplitudes(cohort.fields))
+    directions = np.r_[gaussian.slope[None], gaussian.modes]
+    linear = Exposure(cohort).errors(gaussian.centre[0].double().numpy(), directions, np.arange(len(fits)))
+    return np.r_[linear, [[denoising_error(generator, surface) for surface in surfaces]]]
+
+
+def denoising_error(generator: Generator, surface: Surface) -> float:
+    """How far from the truth the denoiser guesses, halfway along its chain and at its noisy end, in its best band."""
+    diffusion = generator.diffusion
+    white = generator.gaussian.whiten([surface] * 2)
+    noise = torch.randn(white.fields.shape, generator=torch.Generator().manual_seed(0))
+    steps = generator.scheduler.num_train_timesteps
+    predicted, true = diffusion.guesses(white, noise, torch.tensor([steps // 2, steps - 1]))
+    return float((diffusion.whitening.powers(predicted - true) / diffusion.whitening.powers(true)).mean(0).min().sqrt())
 
 
 def show(names: tuple[str, ...], errors: Array, members: int) -> None:

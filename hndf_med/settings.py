@@ -220,18 +220,20 @@ class DiffusionSettings(_Checked):
 
     Attributes:
         channels: The widths of the levels of MONAI's DiffusionModelUNet.
-        timesteps: The length of the DDPM chain. The Gaussian does the rest, so a few are enough.
+        timesteps: The length of the chain. The Gaussian does the rest, so a few are enough.
         most_modes: The Gaussian's modes. Never more than half the cohort, or they would span its patients.
         epochs: Passes over the cohort.
-        most_steps: An upper bound on the optimiser's steps, whatever the cohort's size.
-        learning_rate: AdamW's, at the start.
+        batch: The shapes in one step of the optimiser.
+        most_steps: An upper bound on those steps, whatever the cohort's size.
+        learning_rate: The optimiser's, at the start.
     """
 
-    _needed = "channels timesteps most_modes"
+    _needed = "channels timesteps most_modes batch"
 
     channels: tuple[int, ...] = (32, 32, 32)
-    timesteps: int = 12
+    timesteps: int = 8
     most_modes: int = 128
     epochs: int = 60
-    most_steps: int = 10_000
-    learning_rate: float = 0.002
+    batch: int = 8
+    most_steps: int = 25_000
+    learning_rate: float = 0.007

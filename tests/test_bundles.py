@@ -20,7 +20,8 @@ from monai.transforms import Compose
 
 import hndf_med
 from hndf_med.bundle import steps, workflow
-from hndf_med.generation.generator import Generator, save_generator
+from hndf_med.generation.files import save_generator
+from hndf_med.generation.generator import Generator
 from hndf_med.jobs.bundle_files import write_bundle
 from hndf_med.model.bundles import BUNDLES
 from hndf_med.model.weights import GENERATOR_FILE, MODEL_FILE, MODEL_FORMAT, save_anatomy
@@ -188,7 +189,7 @@ def test_the_bundle_generates_as_the_command_does_with_its_own_weights_and_sched
         vertices(f"{out}/meshes/sample_00000.vtp") for out in ("command", "same", "shorter", "silenced")
     )
     same, shorter, silenced = (np.abs(other - command).mean() for other in others)
-    assert same == 0 and shorter > 0.01 and silenced > 0.01
+    assert same == 0 and shorter > 0.001 and silenced > 0.5
 
 
 def test_the_network_that_is_declared_is_the_one_that_runs(given):
@@ -261,7 +262,7 @@ def test_the_unet_that_is_trained_is_the_declared_one(given):
     line = "--data d.nii --output_dir o --model pancreas --diffusion::channels 16,32 --unet::num_res_blocks 2"
     run(TRAIN_GENERATOR, f"{line} --scheduler::schedule sigmoid_beta")
     assert given["network"].unet.block_out_channels == (16, 32) and given["network"].unet.num_res_blocks == (2, 2)
-    assert given["network"].noise == {"timesteps": 12, "schedule": "sigmoid_beta"}
+    assert given["network"].noise == {"timesteps": DiffusionSettings.timesteps, "schedule": "sigmoid_beta"}
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,10 @@ import pytest
 import torch
 
 import hndf_med
-from hndf_med.generation.latent import Latent
 from hndf_med.generation.training import train_generator
 from hndf_med.geometry.distance import distance_to
 from hndf_med.io.discovery import find_cases
 from hndf_med.model.devices import find_device
-from hndf_med.model.warp import Warp
 from hndf_med.model.weights import load_organ_model
 from hndf_med.settings import DiffusionSettings, FitSettings, HybridSettings, TrainSettings
 from hndf_med.shapes.cache import prepare
@@ -81,16 +79,14 @@ def compare(scans, folder, device):
     model = replace(model, landmarks={"spot": model.template.vertices[:1]})
     patients = [Patient(case.name, partial(prepare, case, None)) for case in find_cases(scans)] * 2
     fits = [replace(each, landmarks={"spot": ()}) for each in coarse_fits(model, patients[:2], "")] * 2
-    warps = [Warp(model, [*each.code, model.flow.zero_code()[2]], np.eye(4), (3, 2, 2)) for each in fits[:2]]
-    latents = [Latent.of(warps[0], warps[0].surface()), Latent.of(warps[1], warps[1].surface())]
-    latents += [replace(latents[0], detail=share * latents[1].detail, log_volume=share) for share in (2, 3, -1, 0)]
+    template = model.template_mm.vertices
+    shapes = [template + np.sin(template @ wave) for wave in np.random.default_rng(0).normal(0, 0.1, (6, 3, 3))]
     settings, losses = TrainSettings(epochs=3, points=500, guide_epochs=3), []
     for name in (device, "cpu"):
         run = Run(Path(folder, name), 0, find_device(name))
         there = model.on(run.device)
-        # These made-up latents span each other, so no generator would be allowed.
-        with patch.object(privacy, "allowance", return_value=privacy.Allowance(2, np.ones(len(latents)))):
-            train_generator(there, latents, DiffusionSettings(channels=(8, 8), epochs=2), run)
+        with patch.object(privacy, "allowance", return_value=privacy.Allowance(2, np.ones(len(shapes)))):
+            train_generator(there, shapes, DiffusionSettings(channels=(8, 8), epochs=2, batch=4), run)
         torch.manual_seed(0)
         train_guide(there, patients, fits, settings, run)
         before = replace(there).hash

@@ -64,20 +64,21 @@ def test_bends_are_angles_and_are_only_compared_between_like_meshes():
     assert np.isnan(size_ratios(coarse, fine).bend)
 
 
-def test_the_classifier_tells_a_rough_surface_by_its_texture_and_not_its_form():
+def test_the_classifier_tells_another_texture_and_another_form_but_not_more_of_the_same():
     rng = np.random.default_rng(0)
 
-    def balls(roughness, vertices=400):
+    def balls(roughness=0.0, height=1.0, vertices=400):
         sphere = ball(vertices)
-        waists = 1 + rng.uniform(0, 2, (20, 1, 1)) * sphere.vertices[:, :1] ** 2
-        shapes = waists * sphere.vertices * rng.uniform(20, 40, (20, 1, 3))
+        shapes = sphere.vertices * rng.uniform(28, 32, (20, 1, 3)) * [1, 1, height]
         rough = [points * rng.normal(1, roughness, (len(points), 1)) for points in shapes]
         return [profile(sphere.with_vertices(points), rng) for points in rough]
 
-    real = balls(0.0005)
-    told = accuracies(balls(0.01), real)
-    assert told.classifier_form < 72 and told.classifier_texture > 85
-    assert np.isnan(accuracies(balls(0, vertices=100), real).classifier_texture)
+    real = balls()
+    same = accuracies(balls(), real)
+    assert same.classifier_form < 75 and same.classifier_texture < 75
+    assert accuracies(balls(roughness=0.02), real).classifier_texture > 90
+    assert accuracies(balls(height=1.4), real).classifier_form > 90
+    assert np.isnan(accuracies(balls(vertices=100), real).classifier_texture)
 
 
 def test_a_balls_thickness_is_its_diameter():

@@ -1,13 +1,19 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
+import hndf_med
 from hndf_med.errors import InputError
-from hndf_med.generation.diffusion import Diffusion, unet_options
-from hndf_med.generation.gaussian import Gaussian, White
+from hndf_med.generation.cohort import FieldCohort
+from hndf_med.generation.gaussian import CONDITIONS, Gaussian, White
+from hndf_med.generation.generator import Generator
 from hndf_med.generation.inferer import default_inferer
 from hndf_med.generation.latent import Latent
-from hndf_med.generation.texture import Texture
+from hndf_med.generation.measures import smoothing
+from hndf_med.generation.soap import Soap
+from hndf_med.generation.training import train_generator
 from hndf_med.geometry.validity import crossing_pairs
 from hndf_med.geometry.voxelise import dice
 from hndf_med.io.masks import read_volume
@@ -31,57 +37,122 @@ def gap(one, other):
     ).mean()
 
 
-def diffusion_of(shape, channels=DiffusionSettings.channels):
+@pytest.fixture(scope="module")
+def small():
+    """The pancreas, with its scaffold as its mesh."""
+    model = load_organ_model("pancreas")
+    return replace(model, template=model.scaffold)
+
+
+def made_cohort(model, count):
+    """Bent, scaled and rough organs. The roughness lies along each one's own normals, which no Gaussian can follow."""
+    rng = np.random.default_rng(0)
+    template = model.template_mm
+    waves = np.sin(template.vertices @ rng.normal(0, 0.02, (3, 8)) + rng.uniform(0, 7, 8))
+
+    def made():
+        bent = template.with_vertices(rng.lognormal(0, 0.07) * (template.vertices + waves @ rng.normal(0, 2, (8, 3))))
+        heights = smoothing(bent) @ rng.normal(0, 0.6, (len(waves), 1))
+        return bent.with_vertices(bent.vertices + heights * bent.vertex_normals)
+
+    return [made() for _ in range(count)]
+
+
+def white_noise(gaussian, count):
+    torch.manual_seed(0)
+    return White(torch.randn(count, CONDITIONS), torch.randn(count, *gaussian.mean.shape))
+
+
+def test_the_gaussian_keeps_the_cohorts_moments_and_whitening_loses_nothing(small):
+    cohort = made_cohort(small, 60)
+    gaussian = Gaussian(small.template, 20)
+    gaussian.fit(FieldCohort.of(small.template, cohort), np.ones(60))
+    assert gap(gaussian.colour(gaussian.whiten(cohort[:1]))[0], cohort[0]) < 1e-3
+
+    drawn = gaussian.colour(white_noise(gaussian, 300))
+    real, ours = (np.array([x.vertices - x.vertices.mean(0) for x in shapes]) for shapes in (cohort, drawn))
+    assert np.abs(ours.mean(0) - real.mean(0)).mean() < 0.2 * real.std(0).mean()
+    assert ours.std(0).mean() == pytest.approx(real.std(0).mean(), rel=0.15)
+
+
+def test_pulling_back_is_the_transpose_of_colouring(small):
+    gaussian = Gaussian(small.template, 3)
+    gaussian.fit(FieldCohort.of(small.template, made_cohort(small, 8)), np.ones(8))
+    whitening, levels = gaussian.whitening, torch.tensor([[0.5, 1, 2, 3]])
+    white, forces = white_noise(gaussian, 2).fields[:, None]
+    work = (whitening.colour(whitening.split(white), levels) * forces).sum().item()
+    assert (whitening.join(whitening.pull_back(forces, levels)) * white).sum().item() == pytest.approx(work, abs=0.01)
+
+
+def test_an_untrained_denoiser_leaves_the_gaussian_as_it_is(small):
+    generator = Generator(small, 2, DiffusionSettings(channels=(8, 8), timesteps=2))
+    noise = white_noise(generator.gaussian, 1)
+    denoised = generator.diffusion.denoise(noise, np.pi / 2)
+    whitening = generator.gaussian.whitening
+    assert np.corrcoef(denoised.fields.flatten(), noise.fields.flatten())[0, 1] > 0.999
+    assert whitening.powers(whitening.split(denoised.fields))[0].tolist() == pytest.approx([1] * 4, abs=0.05)
+
+
+@pytest.mark.parametrize("spread", [0.5, 1.5])
+def test_the_exact_denoiser_of_a_gaussian_gives_its_spread(spread):
     inferer = default_inferer(DiffusionSettings.timesteps)
-    return Diffusion(Texture(torch.Size(shape)), torch.zeros_like, unet_options(channels), inferer)
+
+    def exact(noisy, timesteps, _):
+        angle = inferer.scheduler.angles[timesteps + 1]
+        return noisy * (1 - spread**2) * angle.sin() * angle.cos() / ((spread * angle.cos()) ** 2 + angle.sin() ** 2)
+
+    assert inferer.denoise(torch.ones(1), exact, np.pi / 2, None).item() == pytest.approx(spread, rel=0.04)
 
 
-def sampled(diffusion, shape, count):
-    noise, steps = torch.Generator().manual_seed(0), diffusion.inferer.scheduler.num_train_timesteps
-    return torch.stack([diffusion.denoise(torch.randn(shape, generator=noise), steps, noise) for _ in range(count)])
-
-
-def test_an_untrained_unet_leaves_the_gaussian_as_it_is():
-    samples = sampled(diffusion_of((6, 32, 32)), (6, 32, 32), 2)
-    assert samples.mean() == pytest.approx(0, abs=0.03) and samples.std() == pytest.approx(1, abs=0.04)
-    assert samples.max() > 3  # the scheduler's default would clip at one
-
-
-def test_the_unet_learns_that_two_channels_are_twins(tmp_path):
+def test_soap_solves_a_regression_on_features_that_are_nearly_alike():
     torch.manual_seed(0)
-    diffusion = diffusion_of((2, 24, 24), channels=(16, 16))
+    features = torch.randn(200, 1) + 0.05 * torch.randn(200, 6)
+    goal = torch.tensor([[1.0, -1, 0.5, -0.5, 0, 0.3]])
+    weights = torch.zeros(1, 6, requires_grad=True)
+    optimiser = Soap([weights], 0.03, 0)
+    for _ in range(200):
+        optimiser.zero_grad()
+        (features @ (weights - goal).T).square().mean().backward()
+        optimiser.step()
+    assert torch.allclose(weights, goal, atol=0.05)
 
-    def loss_of(number, _):
-        noise = torch.Generator().manual_seed(number)
-        return diffusion.loss(torch.randn(1, 24, 24, generator=noise).expand(2, -1, -1), noise)
 
+def test_training_learns_that_roughness_lies_along_the_normals(small, tmp_path):
+    cohort = made_cohort(small, 12)
+    settings = DiffusionSettings(channels=(8, 8), timesteps=4, epochs=20, batch=4, learning_rate=0.02)
     run = Run(tmp_path, 0, torch.device("cpu"))
-    run.minimise("test", torch.optim.Adam(diffusion.parameters(), 0.005), loss_of, steps=300, slots=1)
-    assert np.corrcoef(sampled(diffusion, (2, 24, 24), 2).transpose(0, 1).flatten(1))[0, 1] > 0.7
+    generator = train_generator(small, [shape.vertices for shape in cohort], settings, run)
+    gaussian = generator.gaussian
+
+    def sideways(white):
+        """The share of the texture's power that is not along the normals."""
+        normals = torch.tensor(np.array([shape.vertex_normals.T for shape in gaussian.colour(white)]))
+        texture = gaussian.whitening.split(white.fields).texture
+        return float(1 - (texture * normals).sum(1).square().sum() / texture.square().sum())
+
+    noise = white_noise(gaussian, 4)
+    assert sideways(gaussian.whiten(cohort)) < 0.1 and sideways(noise) > 0.6
+    assert sideways(generator.diffusion.denoise(noise, np.pi / 2)) < 0.3
 
 
-def test_the_gaussian_keeps_the_cohorts_moments_and_whitening_loses_little():
-    torch.manual_seed(0)
-    model, rng = load_organ_model("pancreas"), np.random.default_rng(0)
-    blank, vertices = model.flow.zero_code()[0], model.flow.tensor(model.template.vertices)
+def test_the_warp_that_is_fitted_to_a_mesh_gives_that_mesh(registered):
+    model = load_organ_model("pancreas")
+    goal = read_mesh(registered / "meshes/plain.vtp")
+    assert gap(Latent.fitted(model, goal).warp(model).surface(), goal) < 0.1
 
-    def made(size, factor):
-        detail = 0.01 * (vertices @ (8 * torch.randn(3, 3))).sin()
-        planes = 2 + size + 3 * factor + 0.1 * torch.randn_like(blank)
-        return Latent(planes, detail, np.full(3, 0.1 * factor), 4 + size / 5)
 
-    def moments(latents):
-        rows = np.array([[x.planes[0, 5, 5] / 3, 10 * x.rotation[0], 5 * x.log_volume] for x in latents])
-        return np.r_[rows.mean(0), np.cov(rows.T).ravel()]
+def test_shared_noise_gives_the_size_and_steers_the_scores():
+    model = hndf_med.load_model("spleen")
+    generator = model.sampler.generator
+    shared = np.zeros(1 + len(generator.gaussian.modes))
 
-    cohort, gaussian = [made(*pair) for pair in rng.normal(size=(150, 2))], Gaussian(model, 4)
-    gaussian.fit(cohort)
-    back = gaussian.colour(gaussian.whiten(cohort[0]))
-    assert torch.allclose(back.planes, cohort[0].planes, atol=1e-3)
-    assert (back.detail - cohort[0].detail).norm() < 0.15 * cohort[0].detail.norm()
-    noise = [torch.randn_like(texture.spread) for texture in gaussian.textures]
-    drawn = [gaussian.colour(White(rng.normal(), torch.randn(4), noise)) for _ in range(600)]
-    assert moments(drawn) == pytest.approx(moments(cohort), abs=0.3)
+    def leading(size, score):
+        shared[:2] = size, score
+        latent = generator.draw(np.random.default_rng(0), shared_noise=shared)
+        return generator.gaussian.leading(latent.surface(model.organ_model))
+
+    low, high = leading(-1, -1.5), leading(0.5, 1.5)
+    assert [low[0], high[0]] == pytest.approx([-1, 0.5], abs=0.01) and low[1] < -0.5 and high[1] > 0.5
 
 
 @pytest.mark.parametrize("model", ["pancreas", "liver"])

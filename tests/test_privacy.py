@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from hndf_med.generation.cohort import FieldCohort
 from hndf_med.generation.exposure import Exposure
 from hndf_med.generation.gaussian import Gaussian
-from hndf_med.generation.latent import Latent
 from hndf_med.generation.training import train_generator
 from hndf_med.model.modes import weighted_modes
 from hndf_med.model.prior import ShapePrior
@@ -44,11 +44,12 @@ def fits_of(scaffolds):
     return [SimpleNamespace(scaffold=scaffold, pose=Pose(np.eye(4), np.zeros(0))) for scaffold in scaffolds]
 
 
-def latents_of(model, count):
+def shapes_of(template, count):
+    """Smooth variations of the template, of several sizes."""
     rng = np.random.default_rng(1)
-    planes = torch.tensor(variations(count, model.flow.zero_code()[0].shape)).float()
-    details = torch.tensor(variations(count, model.template.vertices.shape)).float() / 10
-    return [Latent(*pair, np.zeros(3), rng.normal(4, 0.2)) for pair in zip(planes, details, strict=True)]
+    waves = np.sin(template.vertices @ rng.normal(0, 4, (3, 60)) + rng.uniform(0, 7, 60))
+    shapes = template.vertices + waves @ variations(count, (60, 3)) / 20
+    return 70 * shapes * rng.lognormal(0, 0.07, (count, 1, 1))
 
 
 def test_with_equal_weights_the_modes_are_the_principal_ones():
@@ -73,19 +74,22 @@ def test_the_prior_exposes_no_member(model, members, fewest_modes):
 
 @pytest.mark.parametrize("members", [6, 20])
 def test_the_generator_exposes_no_member(model, members):
-    latents = latents_of(model, members + STRANGERS)
-    rows = torch.stack([latent.row() for latent in latents]).numpy()
+    template = model.scaffold
+    surfaces = [template.with_vertices(shape) for shape in shapes_of(template, members + STRANGERS)]
+    cohort = FieldCohort.of(template, surfaces[:members])
+    rows = FieldCohort.of(template, surfaces).fields
 
     def share(modes, weights=None):
-        gaussian = Gaussian(model, modes)
-        gaussian.fit(latents[:members], weights)
+        gaussian = Gaussian(template, modes)
+        gaussian.fit(cohort, np.ones(members) if weights is None else weights)
         assert all(value.isfinite().all() for value in gaussian.state_dict().values())
-        return worst_share(rows, gaussian.mean.numpy(), np.c_[gaussian.slope, gaussian.modes.T], members)
+        motions = [gaussian.basis.field(each.numpy()).ravel() for each in (gaussian.slope, *gaussian.modes)]
+        return worst_share(rows, gaussian.centre[0].numpy(), np.transpose(motions), members)
 
-    allowed = Exposure(model, latents[:members]).allowance(members // 2 - 1)
+    allowed = Exposure(cohort).allowance(members // 2 - 1)
     assert share(allowed.modes, allowed.weights) >= 0.5 > share(members // 2 - 1)
 
 
 def test_a_cohort_with_no_variance_gets_no_generator(model, tmp_path):
     run = Run(tmp_path, 0, torch.device("cpu"))
-    assert train_generator(model, latents_of(model, 1) * 4, DiffusionSettings(), run) is None
+    assert train_generator(model, [model.template_mm.vertices] * 4, DiffusionSettings(), run) is None

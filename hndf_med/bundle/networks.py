@@ -11,7 +11,9 @@ from hndf_med.api.loading import load_model
 from hndf_med.api.model import Model
 from hndf_med.console import speaking
 from hndf_med.errors import InputError
-from hndf_med.generation.anatomy_generator import AnatomyGenerator, load_anatomy_generator
+from hndf_med.generation.anatomy_generator import AnatomyGenerator
+from hndf_med.generation.base import OrganGenerator
+from hndf_med.generation.files import load_generator
 from hndf_med.generation.generator import Generator
 from hndf_med.model.bundles import BUNDLES
 from hndf_med.model.devices import find_device
@@ -45,10 +47,10 @@ def with_weights(network: Model, model: str | Path, device: str = "cpu") -> Mode
 
 def with_generator_weights(
     network: Generator, model: Model, file: str | Path | None = None
-) -> Generator | AnatomyGenerator:
-    """`network`, holding the weights in `file`, or else the model's own. Several organs bring a network for each."""
-    trained = load_anatomy_generator(Path(file or model.files[1]), model.anatomy)
-    if isinstance(trained, AnatomyGenerator):
+) -> OrganGenerator | AnatomyGenerator:
+    """`network`, holding the weights in `file`, or else the model's own. Other kinds of generator replace it."""
+    trained = load_generator(Path(file or model.files[1]), model.anatomy)
+    if not isinstance(trained, Generator):
         return trained
 
     if network.unet_options == trained.unet_options and _same_shapes(network, trained):

@@ -15,8 +15,9 @@ from hndf_med.api.results import Registration
 from hndf_med.bundle.networks import adopt
 from hndf_med.errors import InputError
 from hndf_med.generation.anatomy_generator import AnatomyGenerator, organ_generators
+from hndf_med.generation.base import OrganGenerator
 from hndf_med.generation.generator import Generator
-from hndf_med.generation.inferer import SeededDiffusionInferer
+from hndf_med.generation.inferer import ArcInferer
 from hndf_med.generation.sampling import Sampler
 from hndf_med.io.cases import Case
 from hndf_med.io.discovery import find_cases
@@ -165,7 +166,7 @@ def train_diffusion(
     choice: Choice,
     model: Model,
     network: Generator,
-    inferer: SeededDiffusionInferer,
+    inferer: ArcInferer,
     out: str | Path,
     diffusion: DiffusionSettings = DiffusionSettings(),
     seed: int = 0,
@@ -188,7 +189,10 @@ def train_diffusion(
         device=device,
         overwrite=overwrite,
     )
-    adopt(network, load_model(folder, device).sampler.generator)
+    trained = load_model(folder, device)
+    adopt(network, trained.sampler.generator)
+    if len(trained.organs) == 1:
+        network.bind(trained.organ_model, inferer)
     return folder
 
 
@@ -200,9 +204,10 @@ def _loading(cases: DatasetCases, choice: Choice, **further: Any) -> dict[str, A
     return {organ: {**cases.description, "labels": own.labels, **further} for organ, own in choice.organs.items()}
 
 
-def generating_model(model: Model, network: Generator | AnatomyGenerator, inferer: SeededDiffusionInferer) -> Model:
+def generating_model(model: Model, network: OrganGenerator | AnatomyGenerator, inferer: ArcInferer) -> Model:
     """`model`, set to sample with this network and this inferer."""
-    for generator in organ_generators(network):
-        generator.diffusion.inferer = inferer
+    for generator, organ in zip(organ_generators(network), model.anatomy.parts, strict=True):
+        if isinstance(generator, Generator):  # one of format 1 has a chain of its own
+            generator.bind(organ, inferer)
     model.sampler = Sampler(model.anatomy, network)
     return model

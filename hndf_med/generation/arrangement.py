@@ -11,7 +11,6 @@ from torch import nn
 
 from hndf_med.generation.contacts import Gaps, organ_pairs, touch_mm
 from hndf_med.generation.gaussian import Gaussian
-from hndf_med.generation.latent import Latent
 from hndf_med.geometry.spaces import Array, Points
 from hndf_med.geometry.surface import Surface
 from hndf_med.model.anatomy import Anatomy
@@ -93,13 +92,11 @@ class Arrangement(nn.Module):
         self.loadings = nn.Buffer(torch.zeros(factors, int(self._ends[-1])))
 
     @staticmethod
-    def of(
-        places: Sequence[Places], latents: Sequence[Sequence[Latent | None]], gaussians: Sequence[Gaussian]
-    ) -> "Arrangement":
-        """From each patient's places, and each organ's latent in each patient. It gives none of them away."""
+    def of(places: Sequence[Places], leading: Array, gaussians: Sequence[Gaussian]) -> "Arrangement":
+        """From each patient's places, and their organs' sizes and scores. It gives none of them away."""
         rows = np.ma.masked_invalid([each.row() for each in places])
         spread = rows.std(0).filled(0)
-        features = np.hstack([rows.filled(np.nan), *map(_leading_features, gaussians, latents)])
+        features = np.hstack([rows.filled(np.nan), leading])
 
         contact_spread = spread[3 * len(gaussians) :]
         importance = [np.ones(3 * len(gaussians)), contact_spread / (contact_spread.max() + 1e-12)]
@@ -141,15 +138,6 @@ class Arrangement(nn.Module):
         if like:
             offset = np.sqrt(1 - strength**2) * (like.row() - mean) + strength * offset
         return Places.from_row(mean + offset, len(organ_noise)), organ_noise
-
-
-def _leading_features(gaussian: Gaussian, latents: Sequence[Latent | None]) -> Array:
-    """(patients, 1 + modes) sizes and scores."""
-    features = np.full((len(latents), 1 + len(gaussian.modes)), np.nan)
-    for number, latent in enumerate(latents):
-        if latent:
-            features[number] = gaussian.size_of(latent.log_volume), *gaussian.scores_of(latent).tolist()
-    return features
 
 
 def _leading_importance(gaussian: Gaussian) -> Array:

@@ -1,105 +1,105 @@
-"""DDPM over whitened triplanes (eqs. 13 and 14), with MONAI's UNet, scheduler and inferer."""
+"""Diffusion in a Gaussian's white coordinates (eqs. 13 and 14)."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import torch
-from monai.networks.nets import DiffusionModelUNet
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
-from hndf_med.generation.inferer import SeededDiffusionInferer
-from hndf_med.generation.texture import Texture
+from hndf_med.generation.denoiser import Denoiser
+from hndf_med.generation.features import DIRECTIONS, STRESSES, Describer, Description
+from hndf_med.generation.gaussian import Gaussian, White, centres_of, levels_of
+from hndf_med.generation.inferer import ArcInferer
+from hndf_med.generation.shell import BENDS
+from hndf_med.generation.whitening import BANDS, Split, Whitening
 
-_PATCH = 2  # the UNet sees this many texels across as one pixel
-_UNET_TIMESTEPS = 1000  # the length of the chain that the UNet's time embedding is made for
+# At each vertex, the denoiser weighs some vectors for the texture, for each band of the form, and for the forces.
+_OUTPUT_PARTS = (3 + DIRECTIONS, 5 * (BANDS - 1), STRESSES + BENDS + 4)
+OUTPUTS = sum(_OUTPUT_PARTS)
 
-
-def unet_options(channels: Sequence[int]) -> dict[str, Any]:
-    """The default UNet, for levels of these widths. Its input and output channels follow from the triplanes."""
-    return {
-        "spatial_dims": 2,
-        "channels": list(channels),
-        "attention_levels": [False] * len(channels),
-        "num_res_blocks": 1,
-        "norm_num_groups": 4,
-        "num_head_channels": channels[-1],
-    }
+# What an output of one means, so that each kind of force changes the white field about as much.
+_STRESS = 0.3
+_MOMENT = 5.0
+_BEND = 3.0
+_PRESSURE = 0.01
 
 
-class Diffusion(nn.Module):
-    """The UNet predicts v, a mix of the noise and the sample that is zero on average for white data.
+@dataclass(frozen=True, eq=False)
+class Diffusion:
+    """A denoiser at work on one Gaussian, on the denoiser's device.
 
-    Its last layer starts at zero, so it starts as the Gaussian's exact denoiser. It is shown the noisy planes, what
-    the other two planes say of each texel, and where in the planes the organ is.
-
-    Args:
-        texture: Whitens the planes, and knows where the organ is.
-        reprojection: Carries planes to the template's surface and back.
-        unet: Arguments for MONAI's DiffusionModelUNet.
-        inferer: Adds and removes noise by its scheduler.
+    It predicts v, a mix of the noise and the sample that is zero on average for white data. It is shown the shape that
+    the Gaussian expects, and answers with motions of the white field, and with forces on that shape.
     """
 
-    def __init__(
-        self,
-        texture: Texture,
-        reprojection: Callable[[Tensor], Tensor],
-        unet: Mapping[str, Any],
-        inferer: SeededDiffusionInferer,
-    ) -> None:
-        super().__init__()
-        self.reprojection = reprojection
-        self.inferer = inferer
-        self._textures = (texture,)  # in a tuple, since its state is the Gaussian's and not this module's
+    denoiser: Denoiser
+    inferer: ArcInferer
+    describer: Describer
+    whitening: Whitening
+    centre: Tensor
+    level_model: Tensor
 
-        channels = len(texture.spread)
-        self.unet = DiffusionModelUNet(
-            in_channels=(2 * _PATCH**2 + 1) * channels, out_channels=_PATCH**2 * channels, **unet
+    @staticmethod
+    def of(gaussian: Gaussian, denoiser: Denoiser, inferer: ArcInferer) -> "Diffusion":
+        device = denoiser.trust.device
+        return Diffusion(
+            denoiser,
+            inferer,
+            Describer(gaussian.template, gaussian.gains, denoiser.multiple, device),
+            Whitening.of(gaussian.basis, gaussian.root, device),
+            gaussian.centre.to(device),
+            gaussian.level_model.to(device),
         )
-        self._multiple = _PATCH * 2 ** (len(self.unet.block_out_channels) - 1)
 
-    def forward(self, x: Tensor, timesteps: Tensor, context: None = None) -> Tensor:
-        """The v of noisy planes (1, channels, rows, columns). The names are those that MONAI's inferer calls with."""
-        _, _, rows, columns = x.shape
-        device = next(self.unet.parameters()).device
-        pixels = self._pixels(x[0])[None].to(device, memory_format=torch.channels_last)
-        time = torch.tensor([_UNET_TIMESTEPS * int(timesteps) / self.inferer.scheduler.num_train_timesteps])
+    def __call__(self, x: Tensor, timesteps: Tensor, context: Tensor) -> Tensor:
+        """The v of noisy white fields, given their conditions. The names are those that MONAI's inferer calls with."""
+        whitening = self.whitening
+        angles = self.inferer.scheduler.angles.to(x.device)[timesteps.to(x.device) + 1]
+        levels = levels_of(self.level_model, context)
 
-        v = self.unet(pixels, time.to(device)).cpu()
-        return functional.pixel_shuffle(v, _PATCH)[:, :, :rows, :columns]
+        white, forms = whitening.in_bands(x)
+        expected = whitening.colour(white, angles.cos()[:, None] * levels)
+        shapes = self.describer.describe(centres_of(self.centre, context[:, 0]), expected, white.texture, forms)
 
-    def loss(self, clean: Tensor, generator: torch.Generator) -> Tensor:
-        """Eq. 13, weighted over time as predicting v weighs it. Idle texels get fresh noise and no weight."""
-        scheduler = self.inferer.scheduler
-        weights = self._presence**2
-        noise, filling = torch.randn(2, 1, *clean.shape, generator=generator)
-        filled = clean + (1 - weights).sqrt() * filling
-        timestep = torch.randint(scheduler.num_train_timesteps, (1,), generator=generator)
+        outputs = self.denoiser(self.describer, shapes.features, context, angles / (torch.pi / 2))
+        of_texture, of_forms, of_forces = outputs.split(_OUTPUT_PARTS)
+        moved = whitening.from_bands(_form_motions(of_forms, shapes), _texture_motion(of_texture, shapes))
+        pulled = whitening.pull_back(self._forces(of_forces, shapes), levels)
+        return whitening.join(whitening.scaled(moved + pulled, self.denoiser.trust[None]))
 
-        predicted = self.inferer(filled, self, noise, timestep)  # type: ignore[arg-type]
-        errors = (predicted - scheduler.get_velocity(filled, noise, timestep)).square()
-        return (weights * errors).sum() / weights.sum()
+    def guesses(self, clean: White, noise: Tensor, timesteps: Tensor) -> tuple[Split, Split]:
+        """The v that is predicted for these noised shapes, and the true one. Eq. 13 is their mean square difference."""
+        conditions, fields, noise = (each.to(self.centre.device) for each in (clean.conditions, clean.fields, noise))
+        predicted = self.inferer(fields, self, noise, timesteps, conditions)  # type: ignore[arg-type]
+        true = self.inferer.scheduler.get_velocity(fields, noise, timesteps)
+        return self.whitening.split(predicted), self.whitening.split(true)
 
-    def denoise(self, noisy: Tensor, steps: int, generator: torch.Generator) -> Tensor:
-        """Eq. 14, for planes that hold `steps` timesteps of noise."""
-        return self.inferer.denoise(noisy[None], self, steps, generator)[0]
+    def denoise(self, noisy: White, angle: float) -> White:
+        """Eq. 14."""
+        device = self.centre.device
+        fields = self.inferer.denoise(noisy.fields.to(device), self, angle, noisy.conditions.to(device), self._restored)
+        return White(noisy.conditions, fields.cpu())
 
-    @property
-    def signal_shares(self) -> Sequence[float]:
-        """For 0, 1, ... timesteps of noise, the share of the sample's variance that is left."""
-        return [1.0, *self.inferer.scheduler.alphas_cumprod.tolist()]
+    def _restored(self, fields: Tensor) -> Tensor:
+        """With the unit power that each band of a real form has at every angle. A denoiser's errors drain it."""
+        split = self.whitening.split(fields)
+        form = self.whitening.scaled(split, self.whitening.powers(split).rsqrt())
+        return self.whitening.join(Split(form.amplitudes, split.texture))
 
-    @property
-    def _presence(self) -> Tensor:
-        return self._textures[0].presence
+    def _forces(self, weights: Tensor, shapes: Description) -> Tensor:
+        stresses, moment, stiffnesses, bends, pressure = weights.split([STRESSES, 1, 2, BENDS, 1])
+        stress = (stresses[:, None, None] * shapes.stresses).sum(0)
+        moments = (moment + (stiffnesses * shapes.curvatures).sum(0)) * shapes.normals
+        pushes = _BEND * ((bends * shapes.bends).sum(0) * shapes.normals).permute(2, 0, 1)
+        return pushes + self.describer.forces(_STRESS * stress, _MOMENT * moments, _PRESSURE * pressure * shapes.chords)
 
-    def _pixels(self, noisy: Tensor) -> Tensor:
-        """The UNet's input: patches of the planes and of their reprojection, and the organ's presence."""
-        _, rows, columns = noisy.shape
-        padding = (0, -columns % self._multiple, 0, -rows % self._multiple)
-        presence = self._presence
-        seen = noisy * presence
 
-        both = functional.pad(torch.cat([seen, self.reprojection(seen)]), padding)
-        coarse_presence = functional.avg_pool2d(functional.pad(presence, padding), _PATCH)
-        return torch.cat([functional.pixel_unshuffle(both, _PATCH), coarse_presence])
+def _texture_motion(weights: Tensor, shapes: Description) -> Tensor:
+    """Along the scanner's axes and the vertex's own directions."""
+    return (weights[:3] + (weights[3:, None] * shapes.directions).sum(0)).permute(2, 0, 1).contiguous()
+
+
+def _form_motions(weights: Tensor, shapes: Description) -> Tensor:
+    """For each band: along the scanner's axes, the normal, and that band of the white field."""
+    along_axes, along_normal, along_itself = weights.unflatten(0, (BANDS - 1, -1)).split([3, 1, 1], dim=1)
+    motions = along_axes + along_normal * shapes.normals + along_itself * shapes.forms
+    return motions.permute(0, 3, 1, 2).contiguous()

@@ -4,150 +4,170 @@ Diffusion runs in these coordinates. An untrained network then already gives the
 spent on what the Gaussian leaves. That is what lets it learn on a CPU, and from a few dozen shapes.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from hndf_med.generation.latent import Latent
-from hndf_med.generation.texture import Surfacing, Texture
+from hndf_med.generation.cohort import LEAST_SPREAD, FieldCohort, LinearPart, at_volume, field_of, taken_apart
+from hndf_med.generation.whitening import BANDS, Basis, Split, Whitening, template_waves, wave_count
 from hndf_med.geometry.spaces import Array
-from hndf_med.model.modes import weighted_modes
-from hndf_med.model.organ import OrganModel
-from hndf_med.threads import parallel_map
+from hndf_med.geometry.surface import Surface
+from hndf_med.training.privacy import orthonormal
 
-_MOST_SCALE_SPREAD = 0.2  # of the logarithm of the factor that a sample's scores share
-_SIZE_LIMIT = 4.5  # in the cohort's standard deviations
-_LEAST_SIZE_SPREAD = 1e-3  # of the logarithm of the volume
-_IQR_TO_SD = 1 / 1.349
-_TINY = 1e-12
+CONDITIONS = 1 + BANDS
 
-
-@dataclass(frozen=True, eq=False)
-class LinearPart:
-    """row = mean + size * slope + scores @ modes, for the rows of latents."""
-
-    mean: Array
-    slope: Array
-    modes: Array
-
-    @staticmethod
-    def of(rows: Array, sizes: Array, count: int, weights: Array) -> "LinearPart":
-        """By weighted least squares. A cohort that can bear no mode cannot bear the slope either, which is one."""
-        shares = weights / weights.sum()
-        mean_size = shares @ sizes
-        centred = sizes - mean_size
-        regression = shares * centred / (shares @ centred**2 + 1e-6) if count else 0 * shares
-
-        slope = regression.astype(rows.dtype) @ rows
-        mean = (shares - mean_size * regression).astype(rows.dtype) @ rows
-        offsets = rows - mean - sizes[:, None].astype(rows.dtype) * slope
-
-        unbiased = (len(rows) / (len(rows) - 2)) ** 0.5  # the mean and the slope have each used up a case
-        return LinearPart(mean, slope, unbiased * weighted_modes(offsets, weights, count))
+_LEAST_FREEDOM = 0.05  # the share of a wave that the modes are taken to leave, however well they span it
 
 
 @dataclass(frozen=True, eq=False)
 class White:
-    """A shape in white coordinates: its volume, its scores on the modes, and the triplanes that are left.
+    """Shapes in white coordinates.
 
-    Those are the coarsest stage's and, if the model has more stages, the detail's.
+    Attributes:
+        conditions: (shapes, CONDITIONS). The *size*, a log volume in standard deviations, and noise for the levels.
+        fields: A real shape's has unit power in every band.
     """
 
-    size: float
-    scores: Tensor
-    textures: Sequence[Tensor]
+    conditions: Tensor
+    fields: Tensor
+
+    def noised(self, noise: "White", angle: float) -> "White":
+        """cos(a) x + sin(a) n, which leaves white noise white."""
+        kept = float(np.cos(angle))
+        fresh = float(np.sin(angle))
+        return White(kept * self.conditions + fresh * noise.conditions, kept * self.fields + fresh * noise.fields)
 
 
 class Gaussian(nn.Module):
-    """shape = mean + size * slope + scores @ modes + textures.
+    """field = mean + size * slope + whitening.colour(white, levels), with log levels = (1, conditions) @ level_model.
 
-    Some organs are ordinary in every mode and others odd in many, so a sample's scores share a log-normal factor.
-    `oddness` is its spread: that of the cohort's log radii, less what chance gives.
+    The amplitudes' covariance is that of the modes, and across them a variance for each wave. The levels make this a
+    mixture of Gaussians: some organs are ordinary and others odd, and some masks smooth and others rough.
     """
 
-    def __init__(self, model: OrganModel, modes: int) -> None:
+    def __init__(self, template: Surface, modes: int) -> None:
         super().__init__()
-        code = model.flow.zero_code()
-        self.surfacing = Surfacing(model)
-        self.textures = [Texture(planes.shape) for planes in code[:1] + code[1:][-1:]]
-        self.parts = nn.ModuleList(self.textures)
+        self.template = template
+        vertices = len(template.vertices)
+        amplitudes = 3 * wave_count(template)
 
-        length = 3 + code[0].numel() + model.template.vertices.size
         self.log_volume = nn.Buffer(torch.tensor([0.0, 1.0]))  # its median and standard deviation
-        self.oddness: Tensor = nn.Buffer(torch.tensor(0.0))
-        self.mean: Tensor = nn.Buffer(torch.zeros(length))
-        self.slope: Tensor = nn.Buffer(torch.zeros(length))
-        self.modes: Tensor = nn.Buffer(torch.zeros(modes, length))
+        self.mean = nn.Buffer(torch.zeros(3, vertices))  # less the template, which half precision holds more closely
+        self.gains = nn.Buffer(torch.ones(vertices))
+        self.slope = nn.Buffer(torch.zeros(amplitudes))
+        self.modes = nn.Buffer(torch.zeros(modes, amplitudes))
+        self.spectrum = nn.Buffer(torch.ones(amplitudes))
+        self.level_model = nn.Buffer(torch.zeros(1 + CONDITIONS, BANDS))
+        self.register_load_state_dict_post_hook(_forget)  # type: ignore[no-untyped-call]
 
-    def fit(self, latents: Sequence[Latent], weights: Array | None = None) -> None:
+    def fit(self, cohort: FieldCohort, weights: Array) -> None:
         """`weights` are the members' in the mean, the slope and the modes."""
-        log_volumes = [latent.log_volume for latent in latents]
-        low, median, high = np.quantile(log_volumes, [0.25, 0.5, 0.75])
-        self.log_volume[:] = torch.tensor([median, max(_IQR_TO_SD * (high - low), _LEAST_SIZE_SPREAD)])
+        linear = LinearPart.of(cohort.amplitudes, cohort.sizes, len(self.modes), weights)
+        offsets = cohort.amplitudes - linear.mean - cohort.sizes[:, None] * linear.slope
+        span = orthonormal(linear.modes)
+        freedom = (1 - np.square(span).sum(0)).clip(_LEAST_FREEDOM)
+        variances = np.square(offsets - offsets @ span.T @ span).mean(0) / freedom
 
-        rows = torch.stack([latent.row() for latent in latents]).numpy()
-        sizes = np.array([self.size_of(log_volume) for log_volume in log_volumes])
-        linear = LinearPart.of(rows, sizes, len(self.modes), np.ones(len(rows)) if weights is None else weights)
-        self.mean = torch.from_numpy(linear.mean)
-        self.slope = torch.from_numpy(linear.slope)
-        self.modes = torch.from_numpy(linear.modes)
+        self.log_volume[:] = torch.tensor(cohort.log_volume)
+        self.mean[:] = torch.tensor(cohort.mean_field(linear, weights) - field_of(self.template, self.template))
+        self.gains[:] = torch.tensor(cohort.basis.gains)
+        self.slope[:] = torch.tensor(linear.slope)
+        self.modes[:] = torch.tensor(linear.modes)
+        self.spectrum[:] = torch.tensor(np.sqrt(variances))
+        _forget(self)
 
-        scores, residuals = zip(*map(self._decomposed, latents), strict=True)
-        self.oddness = _scale_spread(torch.stack(scores))
-        for texture, planes_of in zip(self.textures, (self._coarse, self._fine), strict=False):
-            texture.fit(partial(parallel_map, planes_of, residuals))
+        sizes = torch.tensor(cohort.sizes).float()
+        logs = self._log_levels(self._uncoloured(cohort.fields, sizes)).double().numpy()
+        design = np.c_[np.ones(len(logs)), cohort.sizes]
+        trend = np.linalg.lstsq(design, logs)[0]
+        covariance = np.cov((logs - design @ trend).T) + LEAST_SPREAD * np.eye(BANDS)
+        self.level_model[:] = torch.tensor(np.r_[trend, np.linalg.cholesky(covariance).T])
 
-    @property
-    def volume_range_ml(self) -> list[float]:
+    def whiten(self, surfaces: Iterable[Surface]) -> White:
+        log_volumes, fields = taken_apart(self.template, surfaces)
         median, spread = self.log_volume
-        return (median + torch.tensor([-_SIZE_LIMIT, _SIZE_LIMIT]) * spread).exp().tolist()
+        sizes = (torch.tensor(log_volumes).float() - median) / spread
+        split = self._uncoloured(fields, sizes)
+        logs = self._log_levels(split)
 
-    def size_of(self, log_volume: float) -> float:
+        trend = self.level_model[0] + sizes[:, None] * self.level_model[1]
+        conditions = torch.cat([sizes[:, None], (logs - trend) @ self.level_model[2:].inverse()], dim=1)
+        return White(conditions, self.whitening.join(self.whitening.scaled(split, (-logs).exp())))
+
+    def colour(self, white: White) -> list[Surface]:
+        """The meshes in millimetres."""
+        sizes = white.conditions[:, 0]
+        split = self.whitening.split(white.fields)
+        levels = levels_of(self.level_model, white.conditions)
+        fields = centres_of(self.centre, sizes) + self.whitening.colour(split, levels)
+
         median, spread = self.log_volume
-        return float((log_volume - median) / spread)
+        surfaces = [self.template.with_vertices(field.T.double().numpy()) for field in fields]
+        return list(map(at_volume, surfaces, (1000 * (median + spread * sizes).exp()).tolist()))
 
-    def scores_of(self, latent: Latent) -> Tensor:
-        return self._decomposed(latent)[0]
+    def scores(self, fields: Tensor) -> Tensor:
+        """(shapes, modes), of white fields."""
+        return self.whitening.split(fields).amplitudes.flatten(1) @ functional.normalize(self.modes).T
 
-    def whiten(self, latent: Latent) -> White:
-        scores, residual = self._decomposed(latent)
-        parts = zip(self.textures, (self._coarse, self._fine), strict=False)
-        images = [texture.whiten(planes_of(residual)) for texture, planes_of in parts]
-        return White(self.size_of(latent.log_volume), scores, images)
+    def with_scores(self, scores: Tensor) -> Tensor:
+        """The smallest white fields that have them."""
+        return (scores @ functional.normalize(self.modes)).unflatten(1, (3, -1)) @ self.whitening.waves
 
-    def colour(self, white: White) -> Latent:
-        linear = self._latent(self.mean + white.size * self.slope + white.scores @ self.modes)
-        coarse, *fine = (texture.colour(image) for texture, image in zip(self.textures, white.textures, strict=True))
-        median, spread = self.log_volume
-        return replace(
-            linear,
-            planes=linear.planes + coarse,
-            detail=sum(map(self.surfacing.motions, fine), linear.detail),
-            log_volume=float(median + white.size * spread),
-        )
+    def leading(self, surface: Surface | None) -> Array:
+        """Its size and then its scores. NaN for an organ that is missing."""
+        if surface is None:
+            return np.full(1 + len(self.modes), np.nan)
+        white = self.whiten([surface])
+        return np.r_[white.conditions[0, :1], self.scores(white.fields)[0]]
 
-    def _decomposed(self, latent: Latent) -> tuple[Tensor, Latent]:
-        """The scores on the modes, which are orthogonal, and what they leave."""
-        offset = latent.row() - self.mean - self.size_of(latent.log_volume) * self.slope
-        scores = self.modes @ offset / (self.modes.square().sum(1) + _TINY)
-        return scores, self._latent(offset - scores @ self.modes)
+    @cached_property
+    def centre(self) -> Tensor:
+        """The mean and the slope, as two fields."""
+        mean = self.mean.numpy() + field_of(self.template, self.template)
+        return torch.tensor(np.stack([mean, self.basis.field(self.slope.numpy())])).float()
 
-    def _latent(self, row: Tensor) -> Latent:
-        return Latent.from_row(row, self.textures[0].spread.shape)
+    @cached_property
+    def basis(self) -> Basis:
+        return Basis(self.template, template_waves(self.template), self.gains.double().numpy())
 
-    def _coarse(self, residual: Latent) -> Tensor:
-        return residual.planes
+    @cached_property
+    def root(self) -> Array:
+        """(M^T M + P D^2 P + I)^1/2, for the modes M, the spectrum D, and the projection P that removes the modes."""
+        modes = self.modes.double().numpy()
+        span = orthonormal(modes)
+        across = self.spectrum.numpy()[:, None] * (np.eye(modes.shape[1]) - span.T @ span)
+        variances, axes = np.linalg.eigh(modes.T @ modes + across.T @ across)
+        return np.asarray(axes * np.sqrt(variances + 1) @ axes.T)
 
-    def _fine(self, residual: Latent) -> Tensor:
-        return self.surfacing.planes(residual.detail)
+    @cached_property
+    def whitening(self) -> Whitening:
+        return Whitening.of(self.basis, self.root, torch.device("cpu"))
+
+    def _uncoloured(self, fields: Array, sizes: Tensor) -> Split:
+        """White, but for the levels."""
+        offsets = fields - centres_of(self.centre, sizes).numpy()
+        split = self.whitening.split(torch.tensor(self.basis.sharpen(offsets)).float())
+        amplitudes = np.linalg.solve(self.root, split.amplitudes.flatten(1).numpy().T).T
+        return Split(torch.tensor(amplitudes).float().reshape(split.amplitudes.shape), split.texture)
+
+    def _log_levels(self, split: Split) -> Tensor:
+        return (self.whitening.powers(split) + LEAST_SPREAD**2).log() / 2
 
 
-def _scale_spread(scores: Tensor) -> Tensor:
-    """sqrt(var(log |s|) - 1 / 2k) for (cases, k) scores s. The second term is what Gaussian scores give."""
-    by_chance = 1 / (2 * max(scores.shape[1], 1))
-    log_radii = (scores.norm(dim=1) + _TINY).log()
-    return (log_radii.var() - by_chance).clamp(0, _MOST_SCALE_SPREAD**2).sqrt()
+def levels_of(level_model: Tensor, conditions: Tensor) -> Tensor:
+    return (level_model[0] + conditions @ level_model[1:]).exp()
+
+
+def centres_of(centre: Tensor, sizes: Tensor) -> Tensor:
+    return centre[0] + sizes[:, None, None] * centre[1]
+
+
+def _forget(gaussian: Gaussian, _: object = None) -> None:
+    """Drop what was derived from the buffers."""
+    for name in ("centre", "basis", "root", "whitening"):
+        vars(gaussian).pop(name, None)

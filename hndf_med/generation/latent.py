@@ -1,11 +1,8 @@
-"""A shape as the generator sees it."""
+"""A shape between its mesh and its warp, in a form that can be mixed with another."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
@@ -16,11 +13,11 @@ from hndf_med.model.organ import OrganModel
 from hndf_med.model.warp import Warp
 from hndf_med.registration.fit import fit_vertices
 
-_EVALUATIONS = 14  # of the energy, when a finer stage's planes are fitted to the detail
-
-# How much the parts of a latent count in its row, beside the planes.
-_ROTATION_WEIGHT = 30.0  # enough for the modes to hold all of the rotation
-_DETAIL_WEIGHT = 3.0
+# Evaluations of the energy, when a stage's planes are fitted to a shape. The finest must keep its texture.
+_COARSE_EVALUATIONS = 20
+_MIDDLE_EVALUATIONS = 10
+_FINE_EVALUATIONS = 26
+_COARSE_VERTICES = 1000  # about so many guide the coarsest stage
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,27 +49,18 @@ class Latent:
         rotation = _rotation_of(warp.pose)
         return Latent(planes.cpu(), detail.cpu(), rotation, float(np.log(abs(surface.signed_volume) / 1000)))
 
-    def row(self) -> Tensor:
-        """All but the volume as one vector, in which the generator's modes lie."""
-        rotation = _ROTATION_WEIGHT * torch.tensor(self.rotation).float()
-        return torch.cat([rotation, self.planes.flatten(), _DETAIL_WEIGHT * self.detail.flatten()])
-
     @staticmethod
-    def from_row(row: Tensor, planes_shape: torch.Size, log_volume: float = 0.0) -> "Latent":
-        rotation, planes, detail = row.tensor_split([3, 3 + planes_shape.numel()])
-        return Latent(
-            planes.view(planes_shape),
-            detail.view(-1, 3) / _DETAIL_WEIGHT,
-            rotation.double().numpy() / _ROTATION_WEIGHT,
-            log_volume,
-        )
+    def fitted(model: OrganModel, goal: Surface) -> "Latent":
+        """The latent whose `surface` is `goal`. The planes do what they can, and the detail the rest."""
+        flow = model.flow
+        pose = best_similarity(model.template_mm.vertices, goal.vertices)
+        vertices = apply_affine(np.linalg.inv(pose @ model.to_mm), goal.vertices)
 
-    def state(self) -> dict[str, Any]:
-        return vars(self) | {"rotation": self.rotation.tolist()}
-
-    @staticmethod
-    def from_state(state: Mapping[str, Any]) -> "Latent":
-        return Latent(**{**state, "rotation": np.array(state["rotation"])})
+        some = slice(None, None, max(len(vertices) // _COARSE_VERTICES, 1))
+        guides = Surface(model.template.vertices[some], model.template.faces[:0])
+        [planes] = fit_vertices(model, guides, flow.zero_code()[:1], 0, vertices[some], _COARSE_EVALUATIONS)
+        detail = flow.to_template([planes], flow.tensor(vertices)) - flow.tensor(model.template.vertices)
+        return Latent(planes.cpu(), detail.cpu(), _rotation_of(pose), float(np.log(goal.volume / 1000)))
 
     def toward(self, other: "Latent", share: float) -> "Latent":
         """Mixed velocities bend an organ where mixed vertices would shrink it."""
@@ -84,26 +72,16 @@ class Latent:
         code = model.flow.zero_code()
         goal = model.template.vertices + self.detail.numpy()
         for stage in range(1, len(code)):
-            code = list(fit_vertices(model, model.template, code, stage, goal, _EVALUATIONS))
+            evaluations = _FINE_EVALUATIONS if stage == len(code) - 1 else _MIDDLE_EVALUATIONS
+            code = list(fit_vertices(model, model.template, code, stage, goal, evaluations))
 
         warp = Warp(model, [self.planes.to(model.flow.device), *code[1:]], np.eye(4))
         return replace(warp, pose=self._pose(warp.surface(), centre_mm))
 
-    def surface(self, model: OrganModel, centre_mm: Points) -> Surface:
+    def surface(self, model: OrganModel, centre_mm: Points | float = 0.0) -> Surface:
         """Nearly the mesh of `warp`, with no planes fitted to the detail. Nothing is guaranteed of it."""
         unposed = self._unposed(model)
         return unposed.transformed(self._pose(unposed, centre_mm))
-
-    def deformed(self, model: OrganModel, goal: Surface) -> "Latent":
-        """The latent whose `surface` is `goal`, which differs smoothly from this one's. The planes do what they can."""
-        flow = model.flow
-        pose = best_similarity(self._unposed(model).vertices, goal.vertices)
-        vertices = apply_affine(np.linalg.inv(pose @ model.to_mm), goal.vertices)
-
-        detailed = model.template.with_vertices(model.template.vertices + self.detail.numpy())
-        [planes] = fit_vertices(model, detailed, [self.planes.to(flow.device)], 0, vertices, _EVALUATIONS)
-        detail = flow.to_template([planes], flow.tensor(vertices)) - flow.tensor(model.template.vertices)
-        return Latent(planes.cpu(), detail.cpu(), _rotation_of(pose), self.log_volume)
 
     def _unposed(self, model: OrganModel) -> Surface:
         detailed = model.flow.tensor(model.template.vertices + self.detail.numpy())

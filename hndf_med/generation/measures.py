@@ -27,6 +27,11 @@ def smoothing(surface: Surface) -> sparse.csr_array:
     return sparse.csr_array(sparse.eye_array(joins.shape[0]) + neighbours) / 2
 
 
+def spacing_of(surface: Surface) -> float:
+    """The side of a square that has one vertex's share of the area."""
+    return float(np.sqrt(surface.area / len(surface.vertices)))
+
+
 def across(surface: Surface, points: Points, normals: Points) -> tuple[Array, Array]:
     """The triangle that an inward ray from each point meets first, and how far off. -1 and NaN where there is none."""
     vertices, faces = surface.vertices.astype(float), surface.faces.astype(np.int64)
@@ -59,7 +64,7 @@ def texture_measures(surface: Surface) -> Array:
     """Curvature at three scales, the triangles' sizes and shapes, and terraces. Only like meshes compare."""
     surface = surface.wound_outwards()
     smooth = smoothing(surface)
-    spacing = np.sqrt(surface.area / len(surface.vertices))
+    spacing = spacing_of(surface)
 
     curvatures = []
     smoothed = surface.vertices

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hndf_med.errors import InputError, refuse
-from hndf_med.generation.anatomy_generator import AnatomyGenerator, load_anatomy_generator, organ_generators
+from hndf_med.generation.anatomy_generator import AnatomyGenerator, organ_generators
 from hndf_med.generation.arrangement import Arrangement, Places
-from hndf_med.generation.generator import Generator
+from hndf_med.generation.base import OrganGenerator
+from hndf_med.generation.files import load_generator
 from hndf_med.generation.latent import Latent
 from hndf_med.generation.settling import settled
 from hndf_med.geometry.spaces import Array
@@ -25,6 +26,7 @@ from hndf_med.registration.contact import separate
 from hndf_med.registration.register import Fit
 from hndf_med.threads import parallel_map
 
+_SIZE_LIMIT = 4.5  # in the cohort's standard deviations
 _MOST_DRAWS = 10
 _MOST_REMEDIES = 5  # a shape that needs more is pinched somewhere, and is drawn again
 
@@ -55,13 +57,13 @@ class Sampler:
     """A generator, and the model that it was trained for. Results lie on `meshed`, any meshes of those templates."""
 
     anatomy: Anatomy
-    generator: Generator | AnatomyGenerator
+    generator: OrganGenerator | AnatomyGenerator
 
     @property
     def hash(self) -> str:
         """Changes with the weights and with the scheduler."""
         digest = hashlib.sha256()
-        scheduler = self._generators[0].diffusion.inferer.scheduler
+        scheduler = self._generators[0].scheduler
         plain = {key: value for key, value in vars(scheduler).items() if isinstance(value, str | int | float)}
         digest.update(f"{type(scheduler).__name__} {plain}".encode())
         for tensor in (*self.generator.state_dict().values(), scheduler.alphas_cumprod, scheduler.timesteps):
@@ -101,7 +103,8 @@ class Sampler:
     def check_volume(self, volume_ml: float | None) -> None:
         if volume_ml is None:
             return
-        least_ml, most_ml = self._generators[0].gaussian.volume_range_ml
+        median, spread = self._generators[0].log_volume.tolist()
+        least_ml, most_ml = np.exp(median + _SIZE_LIMIT * spread * np.array([-1, 1]))
         refuse(
             (self._arrangement, "`volume_ml=` is one organ's volume, and this model has several. Leave it out."),
             (
@@ -111,12 +114,12 @@ class Sampler:
         )
 
     @property
-    def _generators(self) -> Sequence[Generator]:
+    def _generators(self) -> Sequence[OrganGenerator]:
         return organ_generators(self.generator)
 
     @property
     def _arrangement(self) -> Arrangement | None:
-        return None if isinstance(self.generator, Generator) else self.generator.arrangement
+        return self.generator.arrangement if isinstance(self.generator, AnatomyGenerator) else None
 
     def _drawn(
         self,
@@ -162,7 +165,7 @@ class Sampler:
         def warp(number: int) -> Warp:
             part = self.anatomy.parts[number]
             goal = goals[part.organ]
-            return patient.latents[number].deformed(part, goal).warp(part, centre_of(goal))
+            return Latent.fitted(part, goal).warp(part, centre_of(goal))
 
         return list(parallel_map(warp, range(len(goals))))
 
@@ -195,4 +198,4 @@ def _own_warp(fit: Fit | None, model: OrganModel) -> Warp:
 
 def load_sampler(file: Path, anatomy: Anatomy) -> Sampler:
     """The generator in `file`, for all the organs that it was trained on or for one of them."""
-    return Sampler(anatomy, load_anatomy_generator(file, anatomy))
+    return Sampler(anatomy, load_generator(file, anatomy))

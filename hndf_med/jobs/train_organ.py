@@ -9,7 +9,6 @@ import torch
 from hndf_med.errors import InputError
 from hndf_med.generation.anatomy_generator import AnatomyGenerator
 from hndf_med.generation.generator import Generator
-from hndf_med.generation.latent import Latent
 from hndf_med.generation.training import GeneratorFactory, joined_generator, train_generator
 from hndf_med.geometry.spaces import Points
 from hndf_med.geometry.surface import Surface
@@ -69,12 +68,11 @@ class Plan:
 
 @dataclass(frozen=True, eq=False)
 class TrainedOrgan:
-    """An organ's model and generator, and what became of its cases. `vertices` and `latents` go by the sound ones."""
+    """An organ's model and generator, and what became of its cases. `vertices` go by the sound ones."""
 
     model: OrganModel
     generator: Generator | None
     vertices: Mapping[str, Points]
-    latents: Mapping[str, Latent]
     outcomes: Sequence[Outcome]
 
 
@@ -95,9 +93,8 @@ def train_organ(organ: str, cohort: Cohort, plan: Plan, run: Run) -> TrainedOrga
         )
 
     def keep(shape: Shape, fit: Fit) -> State:
-        latent = {"latent": Latent.of(fit.warp, fit.surface).state()} if plan.diffusion else {}
         specimen = {} if plan.base else {"specimen": tuple(Specimen.of(model, shape.surface, fit.warp.scaffold()))}
-        return {"vertices": torch.tensor(fit.surface.vertices).float(), **latent, **specimen}
+        return {"vertices": torch.tensor(fit.surface.vertices).float(), **specimen}
 
     kept, outcomes = register_cohort(model, cohort, keep, run)
     fits = dict(zip((outcome.case for outcome in outcomes if outcome.status == "ok"), kept, strict=True))
@@ -106,15 +103,14 @@ def train_organ(organ: str, cohort: Cohort, plan: Plan, run: Run) -> TrainedOrga
         specimens = [Specimen(*fit["specimen"]) for fit in kept[: plan.representation.most_cases]]
         model = with_inspector(model, specimens, plan.representation.inspector_epochs, run)
     if not plan.diffusion:
-        return TrainedOrgan(model, None, vertices, {}, outcomes)
+        return TrainedOrgan(model, None, vertices, outcomes)
 
-    latents = {case: Latent.from_state(fit["latent"]) for case, fit in fits.items()}
-    generator = train_generator(model, list(latents.values()), plan.diffusion, run, plan.make_generator)
+    generator = train_generator(model, list(vertices.values()), plan.diffusion, run, plan.make_generator)
     if generator is None and plan.base:
-        raise InputError(_NO_GENERATOR.format(len(latents)))
+        raise InputError(_NO_GENERATOR.format(len(vertices)))
     if generator is None:
-        _logger.warning("%s: %s", organ, _NO_GENERATOR.format(len(latents)))
-    return TrainedOrgan(model, generator, vertices, latents, outcomes)
+        _logger.warning("%s: %s", organ, _NO_GENERATOR.format(len(vertices)))
+    return TrainedOrgan(model, generator, vertices, outcomes)
 
 
 def joined_organs(organs: Sequence[TrainedOrgan], plan: Plan) -> tuple[Anatomy, Generator | AnatomyGenerator | None]:
@@ -126,8 +122,7 @@ def joined_organs(organs: Sequence[TrainedOrgan], plan: Plan) -> tuple[Anatomy, 
     generators = [organ.generator for organ in organs if organ.generator]
     if len(generators) < len(organs):
         return anatomy, None
-    latents = [[organ.latents.get(case) for case in cases] for organ in organs]
-    return anatomy, joined_generator(anatomy, generators, latents, _patients(organs, cases))
+    return anatomy, joined_generator(anatomy, generators, _patients(organs, cases))
 
 
 def _patients(organs: Sequence[TrainedOrgan], cases: Sequence[str]) -> Iterator[dict[str, Surface]]:

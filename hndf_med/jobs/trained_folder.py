@@ -11,7 +11,8 @@ from typing import Any
 
 from hndf_med.errors import InputError
 from hndf_med.generation.anatomy_generator import AnatomyGenerator
-from hndf_med.generation.generator import Generator, save_generator
+from hndf_med.generation.files import save_generator
+from hndf_med.generation.generator import Generator
 from hndf_med.io.files import backup_name, has_content
 from hndf_med.io.protection import Given, ProtectedFiles
 from hndf_med.io.records import RUN_RECORD, read_run, write_record

@@ -52,7 +52,7 @@ organ_def:
 
 unet:
   _target_: monai.networks.nets.DiffusionModelUNet
-  _mode_: callable # its input and output channels follow from the triplanes
+  _mode_: callable # its input and output channels are the denoiser's to give
   spatial_dims: 2
   channels: [32, 32, 32]
   attention_levels: [false, false, false]
@@ -76,15 +76,12 @@ network:
   file: "@generator_file"
 
 scheduler:
-  _target_: monai.networks.schedulers.DDPMScheduler
+  _target_: hndf_med.generation.inferer.ArcScheduler
   num_train_timesteps: $@network.noise['timesteps']
   schedule: $@network.noise['schedule']
-  prediction_type: v_prediction
-  variance_type: fixed_large
-  clip_sample: false # the planes are white noise, which clipping at one would shrink
 
 inferer:
-  _target_: hndf_med.generation.inferer.SeededDiffusionInferer
+  _target_: hndf_med.generation.inferer.ArcInferer
   scheduler: "@scheduler"
 
 sampler:

@@ -28,18 +28,16 @@ diffusion:
   timesteps: null
   most_modes: null
   epochs: null
+  batch: null
   learning_rate: null
 
 scheduler:
-  _target_: monai.networks.schedulers.DDPMScheduler
+  _target_: hndf_med.generation.inferer.ArcScheduler
   num_train_timesteps: $@diffusion.timesteps
-  schedule: cosine
-  prediction_type: v_prediction
-  variance_type: fixed_large
-  clip_sample: false # the planes are white noise, which clipping at one would shrink
+  schedule: even_angles
 
 inferer:
-  _target_: hndf_med.generation.inferer.SeededDiffusionInferer
+  _target_: hndf_med.generation.inferer.ArcInferer
   scheduler: "@scheduler"
 
 # The network. Training keeps its UNet, and finds the other sizes from the model and the cohort.
@@ -59,7 +57,7 @@ organ_def:
 
 unet:
   _target_: monai.networks.nets.DiffusionModelUNet
-  _mode_: callable # its input and output channels follow from the triplanes
+  _mode_: callable # its input and output channels are the denoiser's to give
   spatial_dims: 2
   channels: $@diffusion.channels
   attention_levels: $[False] * len(@diffusion.channels)

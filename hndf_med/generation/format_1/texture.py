@@ -1,10 +1,7 @@
 """What the modes leave of a shape, as triplanes, and the coordinates in which those are white noise."""
 
-from collections.abc import Callable, Iterable
-
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from hndf_med.flow.ode import TO_PATIENT, solve
 from hndf_med.flow.planes import cosine_matrix
@@ -15,8 +12,6 @@ _FLOOR = 0.15  # of the usual spread; texels that hardly ever move are not blown
 _DENSITY_FLOOR = 0.3  # of the usual density of vertices; texels that few vertices touch get small values
 _CORRECTIONS = 4
 _CORRECTION_STEP = 0.8  # below one, since the three planes all correct the same motion
-_SPREAD_BLUR = 3  # in texels
-_SPECTRUM_BLUR = 5  # in frequencies
 
 
 class Surfacing:
@@ -62,15 +57,6 @@ class Texture(nn.Module):
         self.spectrum = nn.Buffer(torch.ones(shape))
         self.rows, self.columns = (nn.Buffer(cosine_matrix(size), persistent=False) for size in shape[1:])
 
-    def fit(self, cohort: Callable[[], Iterable[Tensor]]) -> None:
-        """`cohort` is asked twice for every shape's planes, so that they need not all be held at once."""
-        self.spread[:] = _blurred(_mean_square(cohort()), _SPREAD_BLUR).sqrt()
-
-        scale = self._scale
-        present = self.presence.square().mean((1, 2), keepdim=True)
-        power = _mean_square(self._waves(planes / scale) for planes in cohort())
-        self.spectrum[:] = (_blurred(power, _SPECTRUM_BLUR) / (present + 1e-12) + 1e-6).sqrt()
-
     @property
     def presence(self) -> Tensor:
         """About one where the cohort's planes vary, and zero where no surface ever passes."""
@@ -88,16 +74,3 @@ class Texture(nn.Module):
 
     def _waves(self, image: Tensor) -> Tensor:
         return self.rows.T @ image @ self.columns
-
-
-def _mean_square(images: Iterable[Tensor]) -> Tensor:
-    total = torch.zeros(())
-    count = 0
-    for image in images:
-        total = total + image.square()
-        count += 1
-    return total / count
-
-
-def _blurred(image: Tensor, width: int) -> Tensor:
-    return functional.avg_pool2d(image, width, stride=1, padding=width // 2, count_include_pad=False)
