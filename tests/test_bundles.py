@@ -15,7 +15,7 @@ import yaml
 from monai.data import Dataset
 from monai.inferers import DiffusionInferer, Inferer
 from monai.networks.nets import DiffusionModelUNet
-from monai.networks.schedulers import DDPMScheduler
+from monai.networks.schedulers import Scheduler
 from monai.transforms import Compose
 
 import hndf_med
@@ -156,7 +156,7 @@ def test_the_configs_declare_monais_own_kinds_of_component(scans):
     for config in (GENERATE, TRAIN_GENERATOR):
         network, scheduler, inferer = parsed(config, "network_def", "scheduler", "inferer")
         assert isinstance(network.unet, DiffusionModelUNet)
-        assert isinstance(scheduler, DDPMScheduler) and isinstance(inferer, DiffusionInferer)
+        assert isinstance(scheduler, Scheduler) and isinstance(inferer, DiffusionInferer)
 
 
 def test_the_bundle_registers_as_the_command_does(scans, registered):

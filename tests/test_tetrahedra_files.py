@@ -247,11 +247,11 @@ def test_register_samples_each_cases_own_volumes_and_drops_tetrahedra_that_turn_
 
 
 def test_transfer_carries_a_users_volume_mesh_to_a_generated_organ(model):
-    run("generate --model pancreas --count 1 --out cohort")
+    run("generate --model pancreas --count 4 --out cohort")
     own = model.tetrahedra()
     run(f"transfer {own.save('own.vtu')} --registered cohort --out moved")
 
-    moved = pyvista.read("moved/sample_00000.vtu")
-    corners = moved.points[own.elements]
-    inverted = np.count_nonzero(np.linalg.det(corners[:, 1:] - corners[:, :1]) <= 0)
-    assert int(read_table(Path("moved/summary.csv"))[0]["inverted_elements"]) == inverted > 0
+    corners = np.array([pyvista.read(file).points[own.elements] for file in sorted(Path("moved").glob("*.vtu"))])
+    inverted = np.count_nonzero(np.linalg.det(corners[:, :, 1:] - corners[:, :, :1]) <= 0, axis=1)
+    assert [int(row["inverted_elements"]) for row in read_table(Path("moved/summary.csv"))] == inverted.tolist()
+    assert inverted.any()

@@ -7,6 +7,7 @@ spent on what the Gaussian leaves. That is what lets it learn on a CPU, and from
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +23,8 @@ from hndf_med.training.privacy import orthonormal
 CONDITIONS = 1 + BANDS
 
 _LEAST_FREEDOM = 0.05  # the share of a wave that the modes are taken to leave, however well they span it
+
+_DERIVED = ("centre", "basis", "root", "whitening")  # what a `Gaussian` works out from its buffers, and keeps
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,10 @@ class Gaussian(nn.Module):
         self.spectrum = nn.Buffer(torch.ones(amplitudes))
         self.level_model = nn.Buffer(torch.zeros(1 + CONDITIONS, BANDS))
         self.register_load_state_dict_post_hook(_forget)  # type: ignore[no-untyped-call]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """SciPy's factorisations cannot be pickled, so a copy derives its own."""
+        return {name: value for name, value in vars(self).items() if name not in _DERIVED}
 
     def fit(self, cohort: FieldCohort, weights: Array) -> None:
         """`weights` are the members' in the mean, the slope and the modes."""
@@ -169,5 +176,5 @@ def centres_of(centre: Tensor, sizes: Tensor) -> Tensor:
 
 def _forget(gaussian: Gaussian, _: object = None) -> None:
     """Drop what was derived from the buffers."""
-    for name in ("centre", "basis", "root", "whitening"):
+    for name in _DERIVED:
         vars(gaussian).pop(name, None)

@@ -48,6 +48,9 @@ class Generator(OrganGenerator):
         self._inferer = inferer
         self._diffusion: Diffusion | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_diffusion": None}
+
     @property
     def unet(self) -> nn.Module:
         return self.denoiser.unet
