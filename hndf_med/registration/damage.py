@@ -12,7 +12,7 @@ from hndf_med.geometry.spaces import Affine, Array, Points, apply_affine
 from hndf_med.geometry.surface import Surface, joined
 from hndf_med.model.organ import OrganModel
 from hndf_med.registration.completion import completed
-from hndf_med.registration.fit import fit_surface, fit_vertices
+from hndf_med.registration.fit import carried, fit_surface, start_from
 from hndf_med.registration.inspection import Inspection
 from hndf_med.registration.kriging import kriged
 from hndf_med.registration.matching import NO_CUTS, Cloud, seen
@@ -33,7 +33,6 @@ _MOST_AREA = 0.7
 _PLACE_NOISE = 0.06  # of the inspector's places, in model space
 _FIT_NOISE = 0.02  # and of a fitted vertex
 _PLACE_WEIGHT = 0.1  # of their pull, beside the surface's attraction
-_START_EVALUATIONS = 12
 _LEVELS = FitSettings().levels
 
 
@@ -126,7 +125,7 @@ def followed(model: OrganModel, damage: Damage, code: Code, to_model: Affine, le
     is_foreign = (damage.kinds == CUT) | shape.is_ignored(shape.surface.vertices)
     cloud = Cloud.on(shape.surface, shape.cuts, is_foreign).transformed(to_model)
 
-    scaffold = _carried(model, code, model.scaffold)
+    scaffold = carried(model, code, model.scaffold)
     scaffold_mm = apply_affine(np.linalg.inv(to_model), scaffold)
     is_held = damage.own.shows(scaffold_mm) | (damage.kinds_behind(scaffold_mm) != LEAK)
     return fit_surface(model, cloud, code, [Pull(model.scaffold.vertices[is_held], scaffold[is_held], 1.0)], levels)
@@ -160,10 +159,10 @@ def _mended(
     cloud = own.transformed(pose.to_model)
     told = Pull(places, apply_affine(pose.to_model, points_mm), _PLACE_WEIGHT)
 
-    code = fit_vertices(model, model.scaffold, model.flow.zero_code(), 0, guess, _START_EVALUATIONS)
+    code = start_from(model, guess)
     code = fit_surface(model, cloud, code, [told, *completion_pulls(model, guess, cloud, firm=False)], _LEVELS[:2])
 
-    scaffold = _carried(model, code, model.scaffold)
+    scaffold = carried(model, code, model.scaffold)
     is_shown = cloud.shows(scaffold)
     better, guess = kriged(model, model.scaffold.vertices[is_shown], scaffold[is_shown], noise=_FIT_NOISE)
     guess = apply_affine(np.linalg.inv(better.to_model), guess)
@@ -171,12 +170,8 @@ def _mended(
         guess = completed(model, guess, cloud.cuts)
     code = fit_surface(model, cloud, code, [told, *completion_pulls(model, guess, cloud, firm=True)], _LEVELS[1:3])
 
-    mended = model.even_mesh.with_vertices(_carried(model, code, model.even_mesh))
+    mended = model.even_mesh.with_vertices(carried(model, code, model.even_mesh))
     return mended.transformed(np.linalg.inv(pose.to_model)), settled(model, own, pose).misfit
-
-
-def _carried(model: OrganModel, code: Code, mesh: Surface) -> Points:
-    return model.flow.to_patient(code, model.flow.tensor(mesh.vertices)).cpu().numpy().astype(float)
 
 
 def _centre(surface: Surface, is_picked: Array) -> Points:

@@ -30,6 +30,7 @@ from hndf_med.settings import Level
 Energy = Callable[[Points], tuple[float, Points]]  # from vertices, to a value and its gradient
 
 _ROUNDS_PER_LINEARISATION = 3  # then the vertices have moved far enough for the coarser stages' Jacobians to be stale
+_START_EVALUATIONS = 12  # to bring the coarsest stage to a guess
 _STEEPEST = 2.0  # the difference between neighbouring texels that is free, in texel sides
 _STEEPNESS_WEIGHT = 4e-6  # on the squared excess, per edge
 
@@ -127,3 +128,13 @@ def fit_vertices(model: OrganModel, mesh: Surface, code: Code, stage: int, goal:
     fit = StageFit(model, mesh, code, stage)
     fit.minimise(energy, evaluations)
     return fit.code
+
+
+def start_from(model: OrganModel, guess: Points) -> Code:
+    """The planes that a fit starts from, given a guess at the scaffold."""
+    return fit_vertices(model, model.scaffold, model.flow.zero_code(), 0, guess, _START_EVALUATIONS)
+
+
+def carried(model: OrganModel, code: Code, mesh: Surface) -> Points:
+    """Where `code` takes the vertices of `mesh`, in model space."""
+    return model.flow.to_patient(code, model.flow.tensor(mesh.vertices)).cpu().numpy().astype(float)

@@ -17,7 +17,7 @@ from hndf_med.registration.completion import completed
 from hndf_med.registration.damage import LEAK, followed
 from hndf_med.registration.diagnosis import Diagnosis, diagnose
 from hndf_med.registration.findings import Finding, warnings_of
-from hndf_med.registration.fit import fit_surface, fit_vertices
+from hndf_med.registration.fit import carried, fit_surface, start_from
 from hndf_med.registration.holes import hole_findings
 from hndf_med.registration.hybrid import PosedSamples, fit_hybrid, hybrid_samples
 from hndf_med.registration.matching import Cloud
@@ -31,7 +31,6 @@ from hndf_med.shapes.samples import SdfSamples
 from hndf_med.shapes.shape import Shape
 from hndf_med.threads import parallel_map
 
-_START_EVALUATIONS = 12  # to bring the coarsest stage to the prior's guess
 _SCORE_POINTS = 4096  # on each surface, for the mean distance
 
 # A fit is poor below this Dice, or when over this share of the input's surface lies this many edges from the mesh.
@@ -183,11 +182,11 @@ def fit_posed(
     if not model.has_cohort and not len(cloud.cuts) and (match := smooth_match(model, cloud, guess)):
         return fit_surface(model, cloud, match.code(model), [*pulls, match.pull], () if match.is_exact else last)
 
-    code = start or fit_vertices(model, model.scaffold, model.flow.zero_code(), 0, guess, _START_EVALUATIONS)
+    code = start or start_from(model, guess)
     if len(cloud.cuts):
         draft = fit_surface(model, cloud, code, pulls + completion_pulls(model, guess, cloud, firm=False), early)
-        scaffold = model.flow.to_patient(draft, model.flow.tensor(model.scaffold.vertices)).cpu().numpy()
-        pulls += completion_pulls(model, completed(model, scaffold.astype(float), cloud.cuts), cloud, firm=True)
+        scaffold = carried(model, draft, model.scaffold)
+        pulls += completion_pulls(model, completed(model, scaffold, cloud.cuts), cloud, firm=True)
 
     # The guide is right on the whole and noisy point by point, so the last, supple level does not listen to it.
     code = fit_surface(model, cloud, code, pulls + guide_pulls(model, cloud), early)
